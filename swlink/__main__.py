@@ -1,0 +1,3 @@
+from swlink.entry import main
+
+main()

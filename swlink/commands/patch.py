@@ -1,0 +1,65 @@
+"""`swlink patch`."""
+
+import os
+import stat
+from argparse import Namespace
+from typing import List
+
+from swlink.commands.executable import open_executable
+from swlink.errors import SwlinkError, ascii_safe, say, show
+from swlink.files import write_file
+from swlink.names.demangle import demangle
+from swlink.opcodes.model import Model
+from swlink.options import Options
+from swlink.rewrite.pipeline import rewrite, survey
+from swlink.rewrite.plan import TABLE_FULL, Plan, caps, tightest
+from swlink.rewrite.program import Program
+from swlink.table import SLOT_BYTES, TABLE_SYMBOL
+from swlink.toolchain import Toolchain
+
+
+def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
+    path: str = arguments.file
+    # Asking for a patch by name is consent enough on Pro.
+    options = options._replace(patch=True)
+    program = open_executable(path, options, toolchain)
+    found = survey(program, options)
+    if found.obstacle:
+        fix = "" if "; " in found.obstacle else "; it is correct unpatched, or link it otherwise"
+        raise SwlinkError(f"{path}: {found.obstacle}{fix}")
+    allowed = tightest(caps(program, options, table_is_fixed=True)[:-1])
+    slots = min(found.demand.slots, allowed.slots)
+    reserve = f"link it with the object from `swlink reserve --slots {slots}` first on the line"
+    if slots and not program.ldm.table:
+        raise SwlinkError(f"{path}: it has no table {TABLE_SYMBOL}; {reserve}")
+
+    plan, data, summary, warnings = rewrite(found, options)
+    if any(reason == TABLE_FULL for _, reason in plan.left):
+        needed = f"{slots} slots ({slots * SLOT_BYTES} bytes)"
+        warnings.append(f"the table is too small: it needs {needed}; {reserve}")
+    for warning in warnings:
+        say(f"warning: {path}: {warning}")
+    output: str = arguments.output or path
+    if options.dry_run:
+        summary = f"dry run, nothing written: {summary}"
+        if program.model and plan.edits:
+            show(ascii_safe("\n".join(_edit_lines(program, program.model, plan))))
+    elif data or output != path:
+        mode = stat.S_IMODE(os.stat(path).st_mode)
+        write_file(output, memoryview(data) if data else program.elf.data, mode)
+    if not data:
+        summary = f"nothing to change: {summary}"
+    if not options.quiet:
+        say(f"{output}: {summary}")
+    return 0
+
+
+def _edit_lines(program: Program, model: Model, plan: Plan) -> List[str]:
+    functions = {address: program.function_name(address) for address in sorted(plan.edits)}
+    readable = demangle(functions.values(), keep_prefix=True)
+    return [
+        f"{address:#x}  {readable[function]}:  "
+        f"{model.disassemble(program.code.word(address), address)}  ->  "
+        f"{model.disassemble(plan.edits[address], address)}"
+        for address, function in functions.items()
+    ]

@@ -1,0 +1,55 @@
+"""`swlink verify`."""
+
+from argparse import Namespace
+
+from swlink.commands.executable import open_executable
+from swlink.errors import SwlinkError, ascii_safe, counted, say, show
+from swlink.options import Options
+from swlink.rewrite.loads import DIRECT, NO_RELOCATIONS, find_loads
+from swlink.rewrite.second_reader import lief_violations
+from swlink.rewrite.verify import Original, Verdict, verify
+from swlink.toolchain import Toolchain
+
+
+def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
+    path: str = arguments.file
+    # A corrupted word must come out as a violation, not as a file that no model fits.
+    program = open_executable(path, options, toolchain, tolerant=True)
+    original = None
+    if arguments.original:
+        unpatched = open_executable(arguments.original, options, toolchain)
+        original = Original(unpatched, find_loads(unpatched))
+    model, loads = program.model, find_loads(program)
+    if loads and not program.code.relocations:
+        raise SwlinkError(f"{path}: its slave code was {NO_RELOCATIONS}; link with it")
+    if model and not model.knows_control_flow:
+        nops = (
+            model.decode(program.code.word(it.site.address)) for it in loads if it.form == DIRECT
+        )
+        if any(found and found.mnemonic == "nop" for found in nops):
+            raise SwlinkError(
+                f"{path}: it has direct calls, and model {model.name} lacks the branches; "
+                "pass the --slave-cc or --isa that it was patched with"
+            )
+
+    verdict = verify(program, model, original) if model else Verdict([], 0, 0)
+    second_opinion = lief_violations(program)
+    violations = verdict.violations + (second_opinion or [])
+    if violations:
+        show(ascii_safe("\n".join(violations)))
+        say(f"error: {path}: {counted(len(violations), 'violation')}; do not run it; link it again")
+        return 1
+    checks = [f"{counted(verdict.patched, 'patched load')} correct"]
+    if verdict.patched and not original:
+        checks.append(
+            f"{verdict.weakly_checked} of them had the weaker check for section symbols "
+            "(--original checks all fully)"
+        )
+    checks.append(f"{len(loads) - verdict.patched} left in the GOT")
+    if original:
+        checks.append(f"nothing else differs from {arguments.original}")
+    if second_opinion is not None:
+        checks.append("lief agrees")
+    if not options.quiet:
+        show(f"{path}: ok: {'; '.join(checks)}")
+    return 0

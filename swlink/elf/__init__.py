@@ -1,0 +1,1 @@
+"""Reading ELF files and archives. Every offset and index is checked before it is used."""

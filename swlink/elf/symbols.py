@@ -1,0 +1,88 @@
+"""A symbol table, held as columns so that a large one costs little until it is read."""
+
+from itertools import compress, count
+from typing import List, Optional, Sequence
+
+from swlink.elf.image import (
+    SHN_XINDEX,
+    SHT_SYMTAB,
+    SHT_SYMTAB_SHNDX,
+    Elf,
+    Section,
+    StringTable,
+)
+
+STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE, STT_TLS = 0, 1, 2, 3, 4, 6
+STB_LOCAL, STB_WEAK = 0, 2
+SHN_UNDEF, SHN_LORESERVE = 0, 0xFF00
+
+
+class Symbols:
+    """Empty where the file is stripped."""
+
+    def __init__(self, elf: Elf, section_kind: int = SHT_SYMTAB) -> None:
+        self._elf = elf
+        data = strings = memoryview(b"")
+        self.first_global = 0
+        for table in elf.of_kind(section_kind)[:1]:
+            data = elf.table(table, 24)
+            strings = elf.contents(elf.section_at(table.link))
+            self.first_global = min(table.info, len(data) // 24)
+        self.strings = StringTable(elf, strings)
+        self._name_offsets = data.cast("I")[::6]
+        self._infos = data[4::24]
+        self._homes = data.cast("H")[3::12]
+        self.values: Sequence[int] = data.cast("Q")[1::3]
+        self.sizes: Sequence[int] = data.cast("Q")[2::3]
+        self._large_homes: Sequence[int] = ()
+        for extension in elf.of_kind(SHT_SYMTAB_SHNDX)[:1]:
+            self._large_homes = elf.table(extension, 4).cast("I")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def name(self, index: int) -> str:
+        return self.strings[self._name_offsets[index]]
+
+    def raw_name(self, index: int) -> bytes:
+        return self.strings.raw(self._name_offsets[index])
+
+    def kind(self, index: int) -> int:
+        return self._infos[index] & 0xF
+
+    def binding(self, index: int) -> int:
+        return self._infos[index] >> 4
+
+    def is_defined(self, index: int) -> bool:
+        return self._homes[index] != SHN_UNDEF
+
+    def section(self, index: int) -> Optional[Section]:
+        """None for an undefined, absolute or common symbol."""
+        home = self._homes[index]
+        if home == SHN_XINDEX and index < len(self._large_homes):
+            return self._elf.section_at(self._large_homes[index])
+        return self._elf.section_at(home) if SHN_UNDEF < home < SHN_LORESERVE else None
+
+    def find(self, name: str) -> Optional[int]:
+        """The defined symbol with this ASCII name. Names share tails, so any match may be it."""
+        offsets = set()
+        needle = name.encode() + b"\0"
+        offset = self.strings.data.find(needle)
+        while offset >= 0:
+            offsets.add(offset)
+            offset = self.strings.data.find(needle, offset + 1)
+        matches = compress(count(), map(offsets.__contains__, self._name_offsets))
+        return next(filter(self.is_defined, matches), None) if offsets else None
+
+    def undefined(self) -> List[int]:
+        return [index for index, home in enumerate(self._homes) if not home and index]
+
+    def defined_globals(self) -> List[int]:
+        return list(compress(count(self.first_global), self._homes[self.first_global :]))
+
+    def inside(self, sections: Sequence[Section]) -> List[int]:
+        numbers = {section.number for section in sections}
+        if self._large_homes:
+            homes = map(self.section, range(len(self)))
+            return [index for index, home in enumerate(homes) if home and home.number in numbers]
+        return list(compress(count(), map(numbers.__contains__, self._homes)))

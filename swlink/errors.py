@@ -1,0 +1,47 @@
+"""The one exception root, and how messages reach the user."""
+
+import os
+import sys
+
+
+class SwlinkError(Exception):
+    """A failure that the user can act on. The message names the cause and the fix."""
+
+    exit_status = 1
+
+
+class UsageError(SwlinkError):
+    exit_status = 2
+
+
+def cannot_run(program: str, error: OSError) -> SwlinkError:
+    failure = SwlinkError(f"cannot run {program}: {error.strerror}; check its name and PATH")
+    failure.exit_status = 127 if isinstance(error, FileNotFoundError) else 126  # as a shell has it
+    return failure
+
+
+def say(message: str) -> None:
+    # Bytes, so that a path comes out as it went in under any locale.
+    sys.stderr.buffer.write(os.fsencode(f"swlink: {message}\n"))
+    sys.stderr.buffer.flush()
+
+
+def show(text: str) -> None:
+    sys.stdout.buffer.write(os.fsencode(text + "\n"))
+    sys.stdout.buffer.flush()
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count} {singular if count == 1 else plural or singular + 's'}"
+
+
+def first_few(items: "list[str]") -> str:
+    """Three items and a count of the rest."""
+    rest = f" and {len(items) - 3} more" if len(items) > 3 else ""
+    return ", ".join(items[:3]) + rest
+
+
+def ascii_safe(text: str) -> str:
+    """For names out of files, which may hold anything, a terminal's control codes too."""
+    readable = os.fsencode(text).decode("utf-8", "replace")
+    return "".join(it if " " <= it <= "~" or it == "\n" else ascii(it)[1:-1] for it in readable)

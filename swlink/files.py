@@ -1,0 +1,104 @@
+"""Reading and writing whole files, with errors that name the file and the fix."""
+
+import errno
+import mmap
+import os
+import shutil
+import stat
+import tempfile
+from contextlib import contextmanager
+from typing import IO, Iterator, Optional
+
+from swlink.errors import SwlinkError
+from swlink.process import signals_held
+
+_FIXES = {
+    errno.ENOSPC: "free some space",
+    errno.EDQUOT: "free some of your quota",
+    errno.EFBIG: "raise the file size limit (ulimit -f)",
+    errno.EACCES: "check the permissions",
+}
+
+
+@contextmanager
+def explained(path: str, action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        fix = _FIXES.get(error.errno or 0, "check the path")
+        raise SwlinkError(f"{path}: cannot {action}: {error.strerror}; {fix}") from None
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[IO[bytes]]:
+    with explained(path, "read"):
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise SwlinkError(f"{path}: not a regular file; pass a file")
+        with open(path, "rb") as file:
+            yield file
+
+
+def read_file(path: str, limit: Optional[int] = None) -> bytes:
+    with _opened(path) as file:
+        if limit is not None and os.fstat(file.fileno()).st_size > limit:
+            raise SwlinkError(f"{path}: larger than the limit of {limit} bytes; check the path")
+        return file.read()
+
+
+def shipped(name: str) -> bytes:
+    """A data file of the package, which may be inside the zipapp."""
+    import pkgutil
+
+    return pkgutil.get_data("swlink", name) or b""
+
+
+def map_file(path: str) -> memoryview:
+    """For a file of which little is read. Not for temporaries: NFS cannot delete a mapped file."""
+    with _opened(path) as file:
+        if not os.fstat(file.fileno()).st_size:
+            return memoryview(b"")
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+@contextmanager
+def scratch_folder(beside: Optional[str] = None, keep: bool = False) -> Iterator[str]:
+    """A private folder. Beside an output, a rename from it stays on one file system."""
+    parent = None
+    if beside is not None and not is_special(beside):
+        parent = os.path.dirname(beside) or os.curdir
+    folder = None
+    try:
+        with explained(beside or "TMPDIR", "write"), signals_held():
+            folder = tempfile.mkdtemp(prefix=".swlink-", dir=parent)
+        yield folder
+    finally:
+        if folder and not keep:
+            with signals_held():
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def is_special(path: str) -> bool:
+    """Such as /dev/null, which a rename would destroy."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def move_into_place(finished: str, path: str) -> None:
+    with explained(path, "write"):
+        if is_special(path):
+            with open(finished, "rb") as source, open(path, "wb") as device:
+                shutil.copyfileobj(source, device)
+        else:
+            os.replace(finished, path)
+
+
+def write_file(path: str, data: memoryview, mode: Optional[int] = None) -> None:
+    """All or nothing, through a symlink, and safe while the old file runs."""
+    target = os.path.realpath(path) if os.path.islink(path) and not is_special(path) else path
+    with scratch_folder(beside=target) as folder:
+        finished = os.path.join(folder, "output")
+        with explained(path, "write"):
+            with open(finished, "wb") as file:
+                file.write(data)
+            if mode is not None:
+                os.chmod(finished, mode)
+        move_into_place(finished, target)

@@ -1,0 +1,1 @@
+"""The wrapper: reading the link line, and linking in rounds."""

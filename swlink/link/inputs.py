@@ -1,0 +1,128 @@
+"""The files that a link read, and the names that they define.
+
+A link leaves out what nothing refers to yet, so only its inputs can show that a kernel exists.
+`ld -t` lists them, with the libraries that the driver adds. Before binutils 2.32 it lists an
+archive only if a member was taken, so those on the link line are looked up too.
+"""
+
+import os
+import re
+from contextlib import suppress
+from typing import Iterable, Iterator, List, NamedTuple, Optional, Set
+
+from swlink.elf.archive import Archive, is_archive
+from swlink.elf.image import ET_DYN, ET_REL, MAGIC, SHT_DYNSYM, SHT_SYMTAB, Elf
+from swlink.elf.symbols import Symbols
+from swlink.errors import SwlinkError
+from swlink.files import map_file
+from swlink.link.line import LinkLine
+
+# A path; `(archive)member`; or `-lname (path)`.
+_TRACED = re.compile(r"\((?P<archive>.+)\)[^()/]+|-l\S+ \((?P<library>.+)\)")
+_OTHER_TRACE = re.compile(r"\S*ld: mode \w+|/\S+\.o")
+# A name, its COMDAT group, and a kind, of which 2 and 3 are undefined.
+_LTO_SYMBOL = re.compile(rb"([^\0]+)\0[^\0]*\0(.).{13}", re.DOTALL)
+_LTO_UNDEFINED = (b"\2", b"\3")
+
+
+class InputObject:
+    """`position` is its place in the link."""
+
+    def __init__(self, elf: Elf, position: int) -> None:
+        self.elf, self.position = elf, position
+        self.symbols = Symbols(elf, SHT_DYNSYM if elf.kind == ET_DYN else SHT_SYMTAB)
+        self.lto_tables = [
+            bytes(elf.contents(part))
+            for part in elf.sections
+            if part.name.startswith(".gnu.lto_.symtab")
+        ]
+
+
+class InputArchive(NamedTuple):
+    archive: Archive
+    # Where the linker last searched it; -1 if the trace does not say.
+    position: int
+
+
+def traced_file(line: str) -> Optional[str]:
+    match = _TRACED.fullmatch(line)
+    paths = [line, *filter(None, match.groups())] if match else [line]
+    return next(filter(os.path.isfile, paths), None)
+
+
+def without_trace(stdout: bytes) -> bytes:
+    def is_trace(line: str) -> bool:
+        return bool(traced_file(line) or _OTHER_TRACE.fullmatch(line))
+
+    lines = stdout.splitlines(keepends=True)
+    return b"".join(line for line in lines if not is_trace(os.fsdecode(line).rstrip("\n")))
+
+
+class Inputs:
+    def __init__(self, line: LinkLine, trace: bytes, scratch: str) -> None:
+        self.objects: List[InputObject] = []
+        self.archives: List[InputArchive] = []
+        # Linker scripts and --defsym, which may define any name that they mention.
+        self.script_text = "\n".join(line.values("defsym"))
+        # Whether every input can be read as the linker read it.
+        self.is_transparent = not line.has_sources
+        positions = dict.fromkeys(map(os.path.realpath, _named_on(line)), -1)
+        for position, text in enumerate(os.fsdecode(trace).splitlines()):
+            path = traced_file(text)
+            if path and os.path.basename(scratch) not in path:
+                positions[os.path.realpath(path)] = position
+        for path, position in positions.items():
+            try:
+                self._add(path, position)
+            except SwlinkError:
+                self.is_transparent = False
+        # The trace lists a thin archive's members like objects on the line.
+        thin_members: Set[str] = set()
+        for archive, _ in self.archives:
+            with suppress(SwlinkError):
+                members = archive.members() if archive.is_thin else ()
+                thin_members.update(os.path.realpath(archive.outside_path(it)) for it in members)
+        self.always_linked = [
+            found
+            for found in self.objects
+            if found.elf.kind == ET_REL
+            and found.position >= 0
+            and found.elf.path not in thin_members
+        ]
+        self.is_transparent &= not any(found.lto_tables for found in self.objects)
+
+    def definitions(self, fragments: Iterable[str]) -> Set[str]:
+        """The global names that contain one of the fragments."""
+        pattern = re.compile(b"|".join(re.escape(os.fsencode(part)) for part in fragments))
+        found: Set[bytes] = set()
+        for each in self.objects:
+            if pattern.search(each.symbols.strings.data):
+                with suppress(SwlinkError):
+                    found.update(map(each.symbols.raw_name, each.symbols.defined_globals()))
+            for table in each.lto_tables:
+                rows = _LTO_SYMBOL.findall(table)
+                found.update(name for name, kind in rows if kind not in _LTO_UNDEFINED)
+        for archive, _ in self.archives:
+            with suppress(SwlinkError):
+                found.update(name for name, _ in archive.definitions())
+        return set(map(os.fsdecode, filter(pattern.search, found)))
+
+    def _add(self, path: str, position: int) -> None:
+        data = map_file(path)
+        if is_archive(data):
+            self.archives.append(InputArchive(Archive(path, data), position))
+        elif data[:4] == MAGIC:
+            self.objects.append(InputObject(Elf(path, data), position))
+        else:
+            self.script_text += os.fsdecode(bytes(data))
+
+
+def _named_on(line: LinkLine) -> Iterator[str]:
+    folders = line.values("L", "library-path") + os.environ.get("LIBRARY_PATH", "").split(":")
+    paths = [path for path in line.inputs if path.endswith(".a")]
+    paths += line.values("T", "script", "dT", "default-script")
+    for name in line.values("l", "library"):
+        file = name[1:] if name.startswith(":") else f"lib{name}.a"
+        found = filter(os.path.isfile, (os.path.join(folder, file) for folder in folders if folder))
+        paths += [next(found, "")]
+    return filter(os.path.isfile, paths)

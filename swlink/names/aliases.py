@@ -1,0 +1,66 @@
+"""The aliases that a link needs: those that the rule finds, and those that the user gave."""
+
+import codecs
+import os
+import re
+from typing import Collection, Dict, Iterable, List, NamedTuple, Sequence
+
+from swlink.errors import UsageError
+from swlink.files import read_file
+from swlink.names.remangle import Demangler, find_kernels
+
+_PAIR = re.compile(r"\s*([A-Za-z_$][\w.$]*)\s*=\s*([A-Za-z_$][\w.$]*)\s*", re.ASCII)
+_LARGEST_FILE = 1 << 22
+
+
+class Resolution(NamedTuple):
+    aliases: Dict[str, str]
+    warnings: List[str]
+
+
+def parse_aliases(values: Sequence[str]) -> Dict[str, str]:
+    """The values of --alias: HOST=SLAVE, or @file with one a line."""
+    aliases: Dict[str, str] = {}
+    for value in values:
+        lines = {"--alias": value}
+        if value.startswith("@"):
+            text = os.fsdecode(read_file(value[1:], _LARGEST_FILE).replace(codecs.BOM_UTF8, b""))
+            if "\0" in text:
+                raise UsageError(f"{value[1:]}: not plain text (UTF-16?); save it as UTF-8")
+            numbered = enumerate((line.partition("#")[0] for line in text.splitlines()), 1)
+            lines = {f"{value[1:]}:{number}": line for number, line in numbered if line.strip()}
+        for place, line in lines.items():
+            pair = _PAIR.fullmatch(line)
+            if not pair:
+                raise UsageError(f"{place}: {line.strip()[:80]!a} is not HOST=SLAVE, two symbols")
+            host, slave = pair.groups()
+            if aliases.setdefault(host, slave) != slave:
+                raise UsageError(
+                    f"{place}: {host} is already an alias of {aliases[host]}; drop one"
+                )
+    return aliases
+
+
+def resolve(
+    undefined: Iterable[str],
+    defined: Collection[str],
+    given: Dict[str, str],
+    by_rule: bool,
+    demangler: Demangler,
+) -> Resolution:
+    # A --defsym would silently override a definition, even one in a member that comes in later.
+    wanted = sorted(name for name in set(undefined) if name not in defined)
+    aliases = {name: given[name] for name in wanted if given.get(name) in defined}
+    warnings = [
+        f"--alias {host}={slave} is not used, since an input defines {host}"
+        for host, slave in given.items()
+        if host in defined
+    ]
+    others = [name for name in wanted if name not in given and by_rule]
+    for name, symbols in find_kernels(others, defined, demangler).items():
+        aliases[name] = symbols[0]
+        if len(symbols) > 1:
+            warnings.append(
+                f"{name} can mean {' or '.join(symbols)}; took the first; choose with --alias"
+            )
+    return Resolution(aliases, warnings)

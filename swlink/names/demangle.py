@@ -1,0 +1,38 @@
+"""Demangling by c++filt, one call for all names. Without one, names stay mangled."""
+
+import os
+import shutil
+from typing import Dict, Iterable, Optional, Sequence
+
+from swlink.process import Runner
+
+PREFIX = "slave_"
+
+
+def without_prefix(name: str) -> str:
+    return name[len(PREFIX) :] if name.startswith(PREFIX) else name
+
+
+def run_demangler(
+    names: Iterable[str], options: Sequence[str] = (), program: Optional[str] = None
+) -> Dict[str, str]:
+    readable = {name: name for name in names}
+    mangled = [name for name in readable if name.startswith("_Z") and name.isprintable()]
+    program = program or shutil.which("c++filt")
+    if mangled and program:
+        with Runner() as runner:
+            answer = runner.run([program, *options], os.fsencode("\n".join(mangled) + "\n"))
+        lines = os.fsdecode(answer.stdout).splitlines()
+        if len(lines) == len(mangled):
+            readable.update(zip(mangled, lines))
+    return readable
+
+
+def demangle(names: Iterable[str], keep_prefix: bool = False) -> Dict[str, str]:
+    """Each symbol as its source spells it. `keep_prefix` keeps the two sides apart."""
+    bare = {name: without_prefix(name) for name in names}
+    readable = run_demangler(bare.values())
+    return {
+        name: (PREFIX if keep_prefix and plain != name else "") + readable[plain]
+        for name, plain in bare.items()
+    }

@@ -1,0 +1,86 @@
+"""Model files: JSON, in which an operand field is [lowest bit, width, unit]."""
+
+import json
+import os
+from functools import lru_cache
+from typing import Any, List
+
+from swlink.errors import SwlinkError
+from swlink.files import read_file, shipped
+from swlink.opcodes.model import (
+    OPERANDS,
+    PRO,
+    REGISTER_OPERANDS,
+    REQUIRED,
+    SW26010,
+    Field,
+    Format,
+    Model,
+)
+
+FILE_FORMAT = 1
+RECORDED = (SW26010, PRO)
+_LARGEST_FILE = 1 << 20
+
+
+@lru_cache(maxsize=None)
+def recorded_models() -> List[Model]:
+    return [load_model(name) for name in RECORDED]
+
+
+def load_model(name_or_path: str) -> Model:
+    if name_or_path in RECORDED:
+        text = shipped(f"isa/{name_or_path}.json")
+    elif os.path.exists(name_or_path):
+        text = read_file(name_or_path, _LARGEST_FILE)
+    else:
+        raise SwlinkError(f"--isa {name_or_path}: no such model; use {SW26010}, {PRO} or a file")
+    try:
+        document = json.loads(text)
+        if document["format"] != FILE_FORMAT:
+            raise SwlinkError(
+                f"{name_or_path}: model format {document['format']!a} is unknown; upgrade swlink"
+            )
+        rows = document["instructions"]
+        formats = {name: _parse_format(name, rows[name]) for name in (*REQUIRED, *rows)}
+        if len({formats[name].opcode for name in REQUIRED}) < len(REQUIRED):
+            raise ValueError("ldl, ldi and ldih share an opcode")
+        return Model(ascii(document["name"]).strip("'"), formats)
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        cause = f"missing or unknown key {error!a}" if isinstance(error, KeyError) else error
+        raise SwlinkError(
+            f"{name_or_path}: not an opcode model ({cause}); save one with `swlink probe -o FILE`"
+        ) from None
+
+
+def _parse_format(mnemonic: str, row: Any) -> Format:
+    opcode = taken = int(row["opcode"], 16)
+    fields = {}
+    for name in OPERANDS[mnemonic]:
+        shift, width, unit = row[name]
+        is_register = name in REGISTER_OPERANDS
+        if not (
+            all(type(number) is int for number in (shift, width, unit))
+            and shift >= 0
+            and 5 <= width <= 32 - shift
+            and unit in ((1,) if is_register else (1, 2, 4, 8))
+        ):
+            raise ValueError(f"bad field {name} of {mnemonic}")
+        fields[name] = Field(shift, width, unit, signed=not is_register)
+        if taken & fields[name].mask:
+            raise ValueError(f"field {name} of {mnemonic} overlaps another")
+        taken |= fields[name].mask
+    if not 0 <= opcode <= 0xFFFFFFFF:
+        raise ValueError(f"bad opcode of {mnemonic}")
+    return Format(mnemonic, opcode, fields)
+
+
+def model_text(model: Model) -> str:
+    rows = []
+    for mnemonic, form in model.formats.items():
+        fields = {name: [part.shift, part.width, part.unit] for name, part in form.fields.items()}
+        rows.append(
+            f'    "{mnemonic}": ' + json.dumps({"opcode": f"{form.opcode:#010x}", **fields})
+        )
+    head = f'{{\n  "format": {FILE_FORMAT},\n  "name": {json.dumps(model.name)},\n'
+    return head + '  "instructions": {\n' + ",\n".join(rows) + "\n  }\n}\n"

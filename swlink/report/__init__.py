@@ -1,0 +1,1 @@
+"""What `swlink report` finds in a file, and its two ways of showing it."""

@@ -1,0 +1,1 @@
+"""From a linked image to a patched one: find, plan, apply, verify."""

@@ -1,0 +1,133 @@
+"""The value of gp at a load.
+
+With one GOT it is `.got + 0x8000`. With several, each input object has its own, and the output
+no longer says where objects begin. The nearest gp pair is no guide: it may be another object's,
+and sw5cc folds a distance into the pairs that it moves. So gp is proved function by function.
+"""
+
+from typing import Dict, List, Optional, Set, Tuple
+
+from swlink.elf.relocations import BRANCHES, BRSGP, LITERAL
+from swlink.elf.symbols import STB_LOCAL
+from swlink.opcodes.model import CALLEE_ADDRESS, GP, RETURN_ADDRESS, Model
+from swlink.rewrite.code import Function, Site, SlaveCode
+from swlink.rewrite.flow import branches
+from swlink.rewrite.program import Program
+
+_GP_BIAS = 0x8000
+_LARGEST_GOT = 0x10000
+
+
+def pair_value(code: SlaveCode, model: Model, address: int, base: int) -> Optional[int]:
+    """The gp that the pair at `address` sets, if register `base` holds that address.
+
+    ldih $29, high(base)
+    ldi  $29, low($29)
+    """
+    low_address = code.gp_pairs.get(address) if code.relocations else address + 4
+    if low_address is None or not code.holds(low_address):
+        return None
+    high, low = model.decode(code.word(address)), model.decode(code.word(low_address))
+    if high and low and high[:3] == ("ldih", GP, base) and low[:3] == ("ldi", GP, GP):
+        return address + (high.disp << 16) + low.disp
+    return None
+
+
+class GpFinder:
+    def __init__(self, program: Program, model: Model) -> None:
+        self._program, self._code, self._model = program, program.code, model
+        self._by_function: Dict[Function, Optional[int]] = {}
+        self._positions: Optional[Dict[int, List[int]]] = None
+        self._relatives: Optional[Dict[Function, Set[Function]]] = None
+        self._at_entry = {
+            function: pair_value(self._code, model, function.start, CALLEE_ADDRESS)
+            for function in self._code.functions
+        }
+        first = program.got_start + _GP_BIAS
+        self._known = {first, *filter(None, self._at_entry.values())}
+        one_got = 8 * len(program.got) <= _LARGEST_GOT and self._known == {first}
+        self._only = first if one_got else None
+        self._sites: Dict[Optional[Function], List[Site]] = {}
+
+    def at(self, address: int) -> Optional[int]:
+        if self._only:
+            return self._only
+        function = self._code.function_at(address)
+        return function and (self._at_entry[function] or self._search(function))
+
+    def some_got_holds(self, value: int, displacement: int) -> bool:
+        return any(self._program.got_entry(gp + displacement) == value for gp in self._known)
+
+    def _search(self, function: Function) -> Optional[int]:
+        """Its own evidence, else that of the nearest functions that must share its object."""
+        ring, seen = {function}, {function}
+        while ring:
+            found = set(filter(None, map(self._own, ring)))
+            if found:
+                return found.pop() if len(found) == 1 else None
+            ring = {other for member in ring for other in self._relatives_of(member)} - seen
+            seen |= ring
+        return None
+
+    def _own(self, function: Function) -> Optional[int]:
+        if function not in self._by_function:
+            self._by_function[function] = (
+                self._at_entry[function]
+                or self._after_calls(function)
+                or self._from_named_loads(function)
+            )
+        return self._by_function[function]
+
+    def _after_calls(self, function: Function) -> Optional[int]:
+        """A pair that stands right at a return address has no distance folded in."""
+        found = set()
+        for address in range(function.start + 4, function.end - 3, 4):
+            before = self._model.decode(self._code.word(address - 4))
+            if before and before.mnemonic in ("call", "br", "bsr") and before.ra == RETURN_ADDRESS:
+                found.add(pair_value(self._code, self._model, address, RETURN_ADDRESS))
+        found.discard(None)
+        return found.pop() if len(found) == 1 else None
+
+    def _from_named_loads(self, function: Function) -> Optional[int]:
+        """The only gp under which every load of a named symbol finds that symbol."""
+        if self._positions is None:
+            self._positions = {}
+            for index, entry in enumerate(self._program.got):
+                self._positions.setdefault(entry, []).append(self._program.got_start + 8 * index)
+            for site in self._code.sites:
+                self._sites.setdefault(self._code.function_at(site.address), []).append(site)
+        possible: Optional[Set[int]] = None
+        for site in self._sites.get(function, ()):
+            value = self._program.named_value(site) if site.kind == LITERAL else None
+            load = self._model.decode(self._code.word(site.address))
+            if value and load and load.mnemonic == "ldl" and load.rb == GP:
+                fitting = {position - load.disp for position in self._positions.get(value, ())}
+                possible = fitting if possible is None else possible & fitting
+        return possible.pop() if possible and len(possible) == 1 else None
+
+    def _relatives_of(self, function: Function) -> Set[Function]:
+        if self._relatives is None:
+            self._relatives = {}
+            for one, other in self._same_gp_branches():
+                self._relatives.setdefault(one, set()).add(other)
+                self._relatives.setdefault(other, set()).add(one)
+        return self._relatives.get(function, set())
+
+    def _same_gp_branches(self) -> List[Tuple[Function, Function]]:
+        """Branches that cannot have left their object, such as those to and from a .cold part."""
+        code = self._code
+        stays = {
+            address: kind == BRSGP or self._program.symbols.binding(symbol) == STB_LOCAL
+            for address, kind, symbol, _ in code.relocations
+            if kind in BRANCHES
+        }
+        found = []
+        for address, branch in branches(code, self._model):
+            target = branch.target(address)
+            source, destination = code.function_at(address), code.function_at(target)
+            if source and destination and source != destination:
+                # With no relocation the assembler resolved it, unless the word is just data.
+                is_call = branch.ra == RETURN_ADDRESS and target == destination.start
+                if stays.get(address, is_call and bool(code.relocations)):
+                    found.append((source, destination))
+        return found

@@ -1,0 +1,116 @@
+"""Warnings for programs that link, and then die when the job starts."""
+
+from itertools import compress, count
+from typing import Iterator, List, Optional, Tuple
+
+from swlink.elf.image import ET_REL, SHF_ALLOC, SHF_EXECINSTR
+from swlink.elf.relocations import (
+    BRANCHES,
+    LITERAL,
+    LITUSE,
+    LITUSE_CALLS,
+    read_relocations,
+    relocation_sections,
+)
+from swlink.elf.symbols import STT_SECTION
+from swlink.errors import first_few
+from swlink.names.demangle import demangle
+from swlink.rewrite.flow import branches, is_call
+from swlink.rewrite.loads import Load
+from swlink.rewrite.program import Program
+
+Call = Tuple[str, str]
+
+
+def find_hazards(program: Program, loads: List[Load]) -> List[str]:
+    found = [_ldm_overflow(program)]
+    if program.elf.kind != ET_REL:
+        found += [
+            _describe(
+                list(_calls_into_host(program, loads)),
+                "slave code calls host code",
+                "compile the callee with -mslave",
+            ),
+            _describe(
+                list(_calls_into_slave(program)),
+                "host code calls slave code",
+                "start a kernel with athread_spawn",
+            ),
+        ]
+    return list(filter(None, found))
+
+
+def _ldm_overflow(program: Program) -> Optional[str]:
+    ldm = program.ldm
+    if ldm.used <= ldm.capacity:
+        return None
+    tenants = ldm.tenants()
+    names = demangle(tenant.name for tenant in tenants)
+    largest = first_few([f"{names[tenant.name]} ({tenant.size} bytes)" for tenant in tenants])
+    return (
+        f"static LDM data takes {ldm.used} bytes, and the LDM has {ldm.capacity}; "
+        f"shrink the largest: {largest or 'no symbol names them'}; or pass --ldm-size"
+    )
+
+
+def _describe(calls: List[Call], what: str, fix: str) -> Optional[str]:
+    if not calls:
+        return None
+    names = demangle((name for call in calls for name in call), keep_prefix=True)
+    ends = [f"{names[caller]} -> {names[callee]}" for caller, callee in sorted(set(calls))]
+    return f"{what}, which its core cannot run: {first_few(ends)}; {fix}"
+
+
+def _calls_into_host(program: Program, loads: List[Load]) -> Iterator[Call]:
+    code, symbols = program.code, program.symbols
+    host_code = [
+        range(section.address, section.end)
+        for section in program.elf.sections
+        if section.flags & SHF_EXECINSTR and not section.is_slave_code
+    ]
+    slave_span = range(code.start, code.start + 4 * len(code.words))
+    calls = [
+        (load.site.address, load.value or program.named_value(load.site) or 0)
+        for load in loads
+        if (load.value is None or len(code.sections) > 1 or load.value not in slave_span)
+        and load.site.calls
+    ]
+    decoded = {}
+    relocated = [row for row in code.relocations if row[1] in BRANCHES]
+    if program.model and (relocated or not code.relocations):
+        decoded = dict(branches(code, program.model))
+    for address, _, symbol, addend in relocated:
+        if address in decoded:
+            calls.append((address, decoded[address].target(address)))
+        elif symbols.kind(symbol) != STT_SECTION:
+            calls.append((address, symbols.values[symbol] + addend))
+    if not code.relocations:
+        # Tables in the code decode as branches too, but hardly to the start of a symbol.
+        for address, branch in decoded.items():
+            target = branch.target(address)
+            if is_call(branch) and "+" not in (program.name_of_value(target) or "+"):
+                calls.append((address, target))
+    for address, target in calls:
+        if any(target in part for part in host_code):
+            yield program.function_name(address), program.label_before(target)
+
+
+def _calls_into_slave(program: Program) -> Iterator[Call]:
+    elf, symbols = program.elf, program.symbols
+    slave_symbols = set(program.code.symbols)
+    for number, tables in relocation_sections(elf).items():
+        section = elf.sections[number]
+        if not section.flags & SHF_EXECINSTR or section.is_slave_code:
+            continue
+        for table in tables:
+            if table.flags & SHF_ALLOC:  # the dynamic linker's, with other symbol indices
+                continue
+            offsets, kinds, targets, addends = read_relocations(elf, table)
+            for row in compress(count(), map(slave_symbols.__contains__, targets)):
+                use = row + 1
+                is_called = (
+                    use < len(kinds) and kinds[use] == LITUSE and addends[use] in LITUSE_CALLS
+                )
+                if kinds[row] in BRANCHES or (kinds[row] == LITERAL and is_called):
+                    callee = symbols.name(targets[row]) or "a static slave function"
+                    yield program.label_before(offsets[row]), callee
