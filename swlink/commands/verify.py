@@ -20,7 +20,7 @@ def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
         unpatched = open_executable(arguments.original, options, toolchain)
         original = Original(unpatched, find_loads(unpatched))
     model, loads = program.model, find_loads(program)
-    if loads and not program.code.relocations:
+    if loads and not program.code.has_relocations:
         raise SwlinkError(f"{path}: its slave code was {NO_RELOCATIONS}; link with it")
     if model and not model.knows_control_flow:
         nops = (

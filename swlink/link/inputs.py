@@ -16,6 +16,7 @@ from swlink.elf.symbols import Symbols
 from swlink.errors import SwlinkError
 from swlink.files import map_file
 from swlink.link.line import LinkLine
+from swlink.names.demangle import PREFIX
 
 # A path; `(archive)member`; or `-lname (path)`.
 _TRACED = re.compile(r"\((?P<archive>.+)\)[^()/]+|-l\S+ \((?P<library>.+)\)")
@@ -91,21 +92,22 @@ class Inputs:
         ]
         self.is_transparent &= not any(found.lto_tables for found in self.objects)
 
-    def definitions(self, fragments: Iterable[str]) -> Set[str]:
-        """The global names that contain one of the fragments."""
-        pattern = re.compile(b"|".join(re.escape(os.fsencode(part)) for part in fragments))
-        found: Set[bytes] = set()
+    def definitions(self, names: Iterable[str]) -> Set[str]:
+        """Of the global names, those that are among `names` or contain the slave prefix."""
+        prefix, exact = PREFIX.encode(), set(map(os.fsencode, names))
+        found: List[bytes] = []
         for each in self.objects:
-            if pattern.search(each.symbols.strings.data):
+            strings = each.symbols.strings.data
+            if prefix in strings or any(name in strings for name in exact):
                 with suppress(SwlinkError):
-                    found.update(map(each.symbols.raw_name, each.symbols.defined_globals()))
+                    found += map(each.symbols.raw_name, each.symbols.defined_globals())
             for table in each.lto_tables:
                 rows = _LTO_SYMBOL.findall(table)
-                found.update(name for name, kind in rows if kind not in _LTO_UNDEFINED)
+                found += [name for name, kind in rows if kind not in _LTO_UNDEFINED]
         for archive, _ in self.archives:
             with suppress(SwlinkError):
-                found.update(name for name, _ in archive.definitions())
-        return set(map(os.fsdecode, filter(pattern.search, found)))
+                found += [name for name, _ in archive.definitions()]
+        return {os.fsdecode(name) for name in found if name in exact or name.find(prefix) >= 0}
 
     def _add(self, path: str, position: int) -> None:
         data = map_file(path)

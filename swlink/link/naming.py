@@ -31,7 +31,7 @@ class Naming:
 
     def start_from(self, inputs: Inputs) -> None:
         given = [*self._given, *self._given.values()]
-        self.defined = inputs.definitions([PREFIX, TABLE_SYMBOL, *given])
+        self.defined = inputs.definitions([TABLE_SYMBOL, *given])
         self.warnings, self._missing = set(), set()
 
     def recognise(self, values: Dict[str, int]) -> Aliases:

@@ -152,8 +152,8 @@ def _add_executable(part: Part, options: Options) -> List[Load]:
 
 def _data_references(program: Program, loads: List[Load]) -> List[int]:
     code, model = program.code, program.model
-    if code.relocations or program.elf.kind == ET_REL or not model:
-        return [row[0] for row in code.relocations if row[1] in (GPRELHIGH, GPREL16)]
+    if code.has_relocations or program.elf.kind == ET_REL or not model:
+        return [row[0] for row in code.relocations([GPRELHIGH, GPREL16])]
     got_loads = {load.site.address for load in loads}
     found = []
     for index, word in enumerate(code.words):

@@ -6,13 +6,15 @@ An object's sections have no addresses yet, so they are laid end to end from 0.
 import copy
 from array import array
 from bisect import bisect_right
-from typing import Dict, List, NamedTuple, Optional, Tuple
+from itertools import compress
+from typing import Dict, Iterable, List, NamedTuple, Optional, Tuple
 
 from swlink.elf.image import ET_REL, Elf, Section
 from swlink.elf.relocations import (
     BRADDR,
     GOT_LOADS,
     GPDISP,
+    HINT,
     LITUSE,
     LITUSE_CALLS,
     read_relocations,
@@ -55,8 +57,14 @@ class SlaveCode:
         self._start_of = {part.number: start for part, start in zip(self.sections, self._starts)}
         self.start = self._starts[0] if self.sections else 0
         self.words = self._read_words(elf)
-        self.relocations = self._read_relocations(elf, len(symbols))
-        self.sites, self.gp_pairs = self._find_sites(elf)
+        self.end = self.start + 4 * len(self.words)
+        self.has_relocations = False
+        # In order of address.
+        self.sites: List[Site] = []
+        # Each pair's `ldi`, by its `ldih`.
+        self.gp_pairs: Dict[int, int] = {}
+        self._others: Dict[int, List[Relocation]] = {}
+        self._sort_relocations(elf, len(symbols))
         self.symbols = symbols.inside(self.sections)
         self.functions = self._find_functions(symbols)
         self._function_starts = [function.start for function in self.functions]
@@ -66,6 +74,10 @@ class SlaveCode:
         twin = copy.copy(self)
         twin.words = self._read_words(elf)
         return twin
+
+    def relocations(self, kinds: Iterable[int]) -> List[Relocation]:
+        """Of types other than those of the sites and the gp pairs."""
+        return [row for kind in kinds for row in self._others.get(kind, ())]
 
     def word(self, address: int) -> int:
         return self.words[(address - self.start) >> 2]
@@ -110,60 +122,53 @@ class SlaveCode:
             words.frombytes(elf.contents(section)[: section.size & ~3])
         return words
 
-    def _read_relocations(self, elf: Elf, symbol_count: int) -> List[Relocation]:
-        found: List[Relocation] = []
+    def _sort_relocations(self, elf: Elf, symbol_count: int) -> None:
         tables = relocation_sections(elf)
         for section, start in zip(self.sections, self._starts):
             for table in tables.get(section.number, ()):
-                offsets, kinds, symbols, addends = read_relocations(elf, table)
-                addresses = [start + at for at in offsets] if self._is_object else list(offsets)
-                if max(symbols, default=0) >= max(symbol_count, 1):
+                offsets, kinds, symbols, addends = map(list, read_relocations(elf, table))
+                addresses = [start + at for at in offsets] if self._is_object else offsets
+                if max(symbols, default=-1) >= symbol_count:
                     raise elf.damaged(f"a symbol index in {table.name} is out of bounds")
-                last = start + section.size - 4
-                rows = list(zip(addresses, kinds, symbols, addends))
-                if rows and not start <= min(addresses) <= max(addresses) <= last:
-                    # ld voids some relocations by zeroing them.
-                    rows = [row for row in rows if row[1]]
-                    if not all(start <= row[0] <= last for row in rows):
-                        raise elf.damaged(f"an offset in {table.name} is out of bounds")
-                found += rows
-        if found and not symbol_count:
-            raise elf.damaged("it has relocations but no symbol table")
-        return found
-
-    def _find_sites(self, elf: Elf) -> Tuple[List[Site], Dict[int, int]]:
-        """The GOT loads in order of address, and each gp pair's `ldi` by its `ldih`."""
-        sites: List[Site] = []
-        pairs: Dict[int, int] = {}
-        uses: Optional[List[Relocation]] = None
-        for relocation in self.relocations:
-            address, kind, symbol, addend = relocation
-            if kind in GOT_LOADS:
-                uses = []
-                sites.append(Site(address, kind, symbol, addend, uses))
-            elif kind == GPDISP:
-                pairs[address] = address + addend
-                uses = None
-            # A relaxing ld turns a use into a branch, which may still rely on the load.
-            elif uses is not None and (
-                kind == LITUSE or (kind == BRADDR and symbol == sites[-1].symbol)
-            ):
-                uses.append(relocation)
-            else:
-                uses = None
-        sites.sort()
-        addresses = {site.address for site in sites}
-        if len(addresses) < len(sites) or any(at & 3 for at in (*addresses, *pairs)):
+                # ld voids some relocations by zeroing them.
+                in_force = list(compress(addresses, kinds)) or [start]
+                if not start <= min(in_force) <= max(in_force) <= start + max(section.size - 4, 0):
+                    raise elf.damaged(f"an offset in {table.name} is out of bounds")
+                self.has_relocations |= bool(offsets)
+                self._sort_rows(zip(addresses, kinds, symbols, addends))
+        self.sites.sort()
+        sites = {site.address for site in self.sites}
+        marked = [*sites, *self.gp_pairs, *self.gp_pairs.values()]
+        if len(sites) < len(self.sites) or any(address & 3 for address in marked):
             raise elf.damaged("relocations in the slave code are misaligned or repeated")
-        end = self.start + 4 * len(self.words)
-        if not all(self.start <= low < end and not low & 3 for low in pairs.values()):
+        if marked and not self.start <= min(marked) <= max(marked) < self.end:
             raise elf.damaged("half of a gp pair lies outside the slave code")
-        return sites, pairs
+
+    def _sort_rows(self, rows: Iterable[Relocation]) -> None:
+        sites, pairs = self.sites, self.gp_pairs
+        uses: Optional[List[Relocation]] = None
+        for row in rows:
+            kind = row[1]
+            if kind == GPDISP:
+                pairs[row[0]] = row[0] + row[3]
+            elif kind in GOT_LOADS:
+                uses = []
+                sites.append(Site(*row, uses))
+                continue
+            elif kind == LITUSE and uses is not None:
+                uses.append(row)
+                continue
+            elif kind != HINT:
+                self._others.setdefault(kind, []).append(row)
+                # A relaxing ld turns a use into a branch, which may still rely on the load.
+                if kind == BRADDR and uses is not None and row[2] == sites[-1].symbol:
+                    uses.append(row)
+                    continue
+            uses = None
 
     def _find_functions(self, symbols: Symbols) -> List[Function]:
         """Those with a size. Of several at one address, the longest, under its shortest name."""
         by_start: Dict[int, Function] = {}
-        end_of_code = self.start + 4 * len(self.words)
 
         def merit(function: Function) -> Tuple[int, int]:
             return function.end, -len(symbols.raw_name(function.symbol))
@@ -173,7 +178,7 @@ class SlaveCode:
             if size and symbols.kind(index) == STT_FUNC:
                 start = self.address_of(symbols, index)
                 if self.holds(start):
-                    function = Function(start, min(start + size, end_of_code), index)
+                    function = Function(start, min(start + size, self.end), index)
                     rival = by_start.setdefault(start, function)
                     if rival is not function and merit(function) > merit(rival):
                         by_start[start] = function

@@ -5,6 +5,7 @@ no longer says where objects begin. The nearest gp pair is no guide: it may be a
 and sw5cc folds a distance into the pairs that it moves. So gp is proved function by function.
 """
 
+from functools import lru_cache
 from typing import Dict, List, Optional, Set, Tuple
 
 from swlink.elf.relocations import BRANCHES, BRSGP, LITERAL
@@ -24,13 +25,19 @@ def pair_value(code: SlaveCode, model: Model, address: int, base: int) -> Option
     ldih $29, high(base)
     ldi  $29, low($29)
     """
-    low_address = code.gp_pairs.get(address) if code.relocations else address + 4
-    if low_address is None or not code.holds(low_address):
+    low_address = code.gp_pairs.get(address) if code.has_relocations else address + 4
+    if low_address is None or low_address >= code.end:
         return None
-    high, low = model.decode(code.word(address)), model.decode(code.word(low_address))
-    if high and low and high[:3] == ("ldih", GP, base) and low[:3] == ("ldi", GP, GP):
-        return address + (high.disp << 16) + low.disp
-    return None
+    high, low = code.word(address), code.word(low_address)
+    high_half, low_half = model.ldih.fields["disp"], model.ldi.fields["disp"]
+    if (high & ~high_half.mask, low & ~low_half.mask) != _bare_pair(model, base):
+        return None
+    return address + (high_half.read(high) << 16) + low_half.read(low)
+
+
+@lru_cache(maxsize=None)
+def _bare_pair(model: Model, base: int) -> Tuple[int, int]:
+    return model.ldih.encode(ra=GP, rb=base), model.ldi.encode(ra=GP, rb=GP)
 
 
 class GpFinder:
@@ -118,8 +125,7 @@ class GpFinder:
         code = self._code
         stays = {
             address: kind == BRSGP or self._program.symbols.binding(symbol) == STB_LOCAL
-            for address, kind, symbol, _ in code.relocations
-            if kind in BRANCHES
+            for address, kind, symbol, _ in code.relocations(BRANCHES)
         }
         found = []
         for address, branch in branches(code, self._model):
@@ -128,6 +134,6 @@ class GpFinder:
             if source and destination and source != destination:
                 # With no relocation the assembler resolved it, unless the word is just data.
                 is_call = branch.ra == RETURN_ADDRESS and target == destination.start
-                if stays.get(address, is_call and bool(code.relocations)):
+                if stays.get(address, is_call and code.has_relocations):
                     found.append((source, destination))
         return found

@@ -68,7 +68,7 @@ def _calls_into_host(program: Program, loads: List[Load]) -> Iterator[Call]:
         for section in program.elf.sections
         if section.flags & SHF_EXECINSTR and not section.is_slave_code
     ]
-    slave_span = range(code.start, code.start + 4 * len(code.words))
+    slave_span = range(code.start, code.end)
     calls = [
         (load.site.address, load.value or program.named_value(load.site) or 0)
         for load in loads
@@ -76,15 +76,15 @@ def _calls_into_host(program: Program, loads: List[Load]) -> Iterator[Call]:
         and load.site.calls
     ]
     decoded = {}
-    relocated = [row for row in code.relocations if row[1] in BRANCHES]
-    if program.model and (relocated or not code.relocations):
+    relocated = code.relocations(BRANCHES)
+    if program.model and (relocated or not code.has_relocations):
         decoded = dict(branches(code, program.model))
     for address, _, symbol, addend in relocated:
         if address in decoded:
             calls.append((address, decoded[address].target(address)))
         elif symbols.kind(symbol) != STT_SECTION:
             calls.append((address, symbols.values[symbol] + addend))
-    if not code.relocations:
+    if not code.has_relocations:
         # Tables in the code decode as branches too, but hardly to the start of a symbol.
         for address, branch in decoded.items():
             target = branch.target(address)

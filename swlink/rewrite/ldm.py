@@ -66,8 +66,9 @@ class Ldm:
             or (is_ldm(section) and (elf.kind == ET_REL or not self._misplacement(section)))
         ]
         self.used = self._measure()
+        self.table_problem = self._check_table()
 
-    def table_problem(self) -> Optional[str]:
+    def _check_table(self) -> Optional[str]:
         if not self.table:
             return None
         home = self.table.section
@@ -107,7 +108,7 @@ class Ldm:
 
     def base_problem(self, code: SlaveCode, model: Model) -> Optional[str]:
         """Relocations 42 and 43 hold the halves of an LDM address as the linker worked it out."""
-        halves = [row for row in code.relocations if row[1] in (LDM_HIGH, LDM_LOW)]
+        halves = code.relocations([LDM_HIGH, LDM_LOW])
         high_halves: Dict[Tuple[int, int], int] = {
             (symbol, addend): model.ldih.fields["disp"].read(code.word(address))
             for address, kind, symbol, addend in halves

@@ -1,6 +1,6 @@
 """Find the GOT loads of an executable's slave code, and the value that each yields."""
 
-from typing import List, NamedTuple, Optional
+from typing import Dict, Hashable, List, NamedTuple, Optional, Tuple
 
 from swlink.elf.relocations import LITERAL
 from swlink.opcodes.model import GP, ZERO, Model
@@ -22,46 +22,62 @@ DYNAMIC = "in a dynamic link the GOT's values are not final"
 
 class Load(NamedTuple):
     site: Site
+    gp: Optional[int]
     form: str
     value: Optional[int]
-    gp: Optional[int] = None
     # Why it must stay as it is.
-    problem: Optional[str] = None
+    problem: Optional[str]
+
+
+# The last three fields of a Load.
+Reading = Tuple[str, Optional[int], Optional[str]]
 
 
 def find_loads(program: Program) -> List[Load]:
     model, code = program.model, program.code
     if not model:
-        return [Load(site, GOT, None, problem=NO_MODEL) for site in code.sites]
+        return [Load(site, None, GOT, None, NO_MODEL) for site in code.sites]
     gps = GpFinder(program, model)
-    if not code.relocations:
+    if not code.has_relocations:
         return _sweep(program, model, gps)
-    base, displacement = model.ldl.fields["rb"].read, model.ldl.fields["disp"].read
     is_dynamic = program.elf.is_dynamic
+    # Most loads are repeats: the same word for the same symbol, under the same gp.
+    known: Dict[Hashable, Reading] = {}
     loads = []
     for site in code.sites:
-        word = code.word(site.address)
-        if not model.ldl.matches(word) or base(word) == ZERO:
-            loads.append(_patched_load(program, model, site))
-        elif is_dynamic:
-            loads.append(Load(site, GOT, None, problem=DYNAMIC))
-        else:
-            loads.append(_got_load(program, gps, site, displacement(word)))
+        address, kind, symbol, addend, _ = site
+        word, gp = code.word(address), gps.at(address)
+        key = word, gp, kind, symbol, addend
+        reading = known.get(key)
+        if not reading:
+            if not is_got_load(model, word):
+                reading = _read_patched(program, model, site, word)
+            elif is_dynamic:
+                reading = GOT, None, DYNAMIC
+            else:
+                reading = _read_got(program, gps, site, gp, model.ldl.fields["disp"].read(word))
+            known[key] = reading
+        loads.append(Load(site, gp, *reading))
     return loads
 
 
-def _got_load(program: Program, gps: GpFinder, site: Site, displacement: int) -> Load:
+def is_got_load(model: Model, word: int) -> bool:
+    return model.ldl.matches(word) and model.ldl.fields["rb"].read(word) != ZERO
+
+
+def _read_got(
+    program: Program, gps: GpFinder, site: Site, gp: Optional[int], displacement: int
+) -> Reading:
     named = program.named_value(site)
-    gp = gps.at(site.address)
     if gp is None:
         if named is not None and gps.some_got_holds(named, displacement):
-            return Load(site, GOT, named)
-        return Load(site, GOT, None, problem=UNKNOWN_GP)
+            return GOT, named, None
+        return GOT, None, UNKNOWN_GP
     value = program.got_entry(gp + displacement)
     if value is None:
-        return Load(site, GOT, None, gp, OUTSIDE_GOT)
+        return GOT, None, OUTSIDE_GOT
     agrees = program.could_yield(site, value) if named is None else value == named
-    return Load(site, GOT, value, gp, None if agrees else DISAGREES)
+    return GOT, value, None if agrees else DISAGREES
 
 
 def slot_of(program: Program, ldm_address: int) -> Optional[int]:
@@ -75,19 +91,19 @@ def slot_of(program: Program, ldm_address: int) -> Optional[int]:
 
 def table_values(program: Program) -> memoryview:
     table = program.ldm.table
-    if not table or program.ldm.table_problem():
+    if not table or program.ldm.table_problem:
         return memoryview(b"")
     return program.elf.data[slice(*table.file_range)].cast("Q")
 
 
-def _patched_load(program: Program, model: Model, site: Site) -> Load:
-    found = model.decode(program.code.word(site.address))
+def _read_patched(program: Program, model: Model, site: Site, word: int) -> Reading:
+    found = model.decode(word)
     if found and found.mnemonic == "ldi":
-        return Load(site, CONSTANT, found.disp & WORD_MASK)
+        return CONSTANT, found.disp & WORD_MASK, None
     if found and found.mnemonic == "ldl":
         slot, values = slot_of(program, found.disp), table_values(program)
-        return Load(site, SLOT, values[slot] if slot is not None and values else None)
-    return Load(site, DIRECT, program.named_value(site))
+        return SLOT, values[slot] if slot is not None and values else None, None
+    return DIRECT, program.named_value(site), None
 
 
 def _sweep(program: Program, model: Model, gps: GpFinder) -> List[Load]:
@@ -101,5 +117,5 @@ def _sweep(program: Program, model: Model, gps: GpFinder) -> List[Load]:
             value = None if gp is None else program.got_entry(gp + found.disp)
             if gp is None or value is not None:
                 final = None if program.elf.is_dynamic else value
-                loads.append(Load(Site(address, LITERAL, 0, 0, []), GOT, final, gp, NO_RELOCATIONS))
+                loads.append(Load(Site(address, LITERAL, 0, 0, []), gp, GOT, final, NO_RELOCATIONS))
     return loads

@@ -61,9 +61,9 @@ def _find_obstacle(program: Program, loads: List[Load], options: Options) -> Opt
         return f"{NO_MODEL}; pass --slave-cc or --isa" if loads else None
     if program.model.name == PRO and not options.patch:
         return NOT_ON_PRO
-    if loads and not program.code.relocations:
+    if loads and not program.code.has_relocations:
         return NO_RELOCATIONS
-    return program.ldm.base_problem(program.code, program.model) or program.ldm.table_problem()
+    return program.ldm.base_problem(program.code, program.model) or program.ldm.table_problem
 
 
 def plan_for(found: Survey, options: Options, preferred: Set[int], cap: Optional[Cap]) -> Plan:

@@ -1,12 +1,20 @@
 """Check a patched executable by decoding it. The plan that produced it is never consulted."""
 
-from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
+from typing import Dict, Hashable, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from swlink.elf.image import Section
 from swlink.opcodes.model import CALLEE_ADDRESS, GP, JUMPS, ZERO, Instruction, Model
 from swlink.rewrite.code import Site
 from swlink.rewrite.gp import GpFinder
-from swlink.rewrite.loads import DISAGREES, GOT, OUTSIDE_GOT, Load, find_loads, table_values
+from swlink.rewrite.loads import (
+    DISAGREES,
+    GOT,
+    OUTSIDE_GOT,
+    Load,
+    find_loads,
+    is_got_load,
+    table_values,
+)
 from swlink.rewrite.program import WORD_MASK, Program
 from swlink.rewrite.relax import PAIR_BYTES, Relaxer, is_usual_link_register
 from swlink.table import SLOT_BYTES
@@ -86,15 +94,21 @@ class _SiteChecker:
         earlier: Dict[int, Load] = {}
         if self._original:
             earlier = {load.site.address: load for load in self._original.loads}
-        ldl = self._model.ldl
-        base = ldl.fields["rb"].read
+        old_code = self._original.program.code if self._original else self._code
+        # The same word, from the same word, for the same value, has the same verdict.
+        passed: Set[Hashable] = set()
         for site in self._code.sites:
-            word = self._code.word(site.address)
-            if ldl.matches(word) and base(word) != ZERO:
-                continue
+            word, load = self._code.word(site.address), earlier.get(site.address)
+            key = load and (word, old_code.word(site.address), site[1:4], load[2:])
+            if key not in passed:
+                if is_got_load(self._model, word):
+                    continue
+                faults = len(self.violations)
+                self._check_site(site, word, load)
+                if key and faults == len(self.violations) and not self._is_nop(word):
+                    passed.add(key)
             self.patched += 1
             self._rewritable.add(site.address)
-            self._check_site(site, word, earlier.get(site.address))
         self._check_table()
         if self._original:
             self._check_other_words(self._original.program)
@@ -102,6 +116,9 @@ class _SiteChecker:
             for load in find_loads(self._output):
                 if load.form == GOT and load.problem in (DISAGREES, OUTSIDE_GOT):
                     self._fail(load.site.address, f"a GOT load is wrong: {load.problem}")
+
+    def _is_nop(self, word: int) -> bool:
+        return "nop" in self._model.formats and self._model.formats["nop"].matches(word)
 
     def _check_site(self, site: Site, word: int, earlier: Optional[Load]) -> None:
         found = self._model.decode(word)
@@ -114,7 +131,7 @@ class _SiteChecker:
                 self._fail(site.address, "a load that was already patched has changed")
         if earlier and before and earlier.problem:
             self._fail(site.address, f"patched, though {earlier.problem}")
-        elif found and found.mnemonic == "nop":
+        elif self._is_nop(word):
             self._check_direct(site, earlier if before else None, before)
         elif found and found.mnemonic in ("ldl", "ldi") and found.rb == ZERO:
             self._check_register(site, found, before)
@@ -128,7 +145,7 @@ class _SiteChecker:
         ldm = self._output.ldm
         offset = ldm.base + load.disp - ldm.table.address if ldm.table else -1
         if load.disp < 0 or offset % SLOT_BYTES or not 0 <= offset < SLOT_BYTES * len(self._table):
-            if not ldm.table_problem():
+            if not ldm.table_problem:
                 self._fail(site.address, f"LDM address {load.disp:#x} is no slot of the table")
             self._slots_read.add(-1)
             return None
@@ -208,7 +225,7 @@ class _SiteChecker:
     def _check_table(self) -> None:
         ldm = self._output.ldm
         if self._slots_read:
-            problem = ldm.table_problem() or ldm.base_problem(self._code, self._model)
+            problem = ldm.table_problem or ldm.base_problem(self._code, self._model)
             self.violations += [problem] if problem else []
         if self.patched and self._output.elf.is_dynamic:
             self.violations.append("loads are patched, but in a dynamic link values are not final")

@@ -56,9 +56,7 @@ def _body(rng, callees):
         lambda: f"x += (U)(1e6 * {rng.choice(('sin', 'exp', 'atan', 'cbrt'))}((x & 63) / 40.0));",
         lambda: '{ char text[40] = "slave"; memset(text, 65, x & 31); x += strlen(text); }',
         lambda: f"{{ U (*volatile to)(U) = {rng.choice(callees or ['rare'])}; x += to(x); }}",
-        lambda: (
-            f"try {{ if (x & 1) raise(x); x += {call()}; }} catch (U thrown) {{ x ^= thrown >> 3; }}"
-        ),
+        lambda: f"try {{ if (x & 1) raise(x); x += {call()}; }} catch (U e) {{ x ^= e >> 3; }}",
         lambda: (
             f"{{ struct Own : Shape {{ U apply(U y) const {{ return {call('y')} + 1; }} }} own;"
             " Shape *volatile shape = &own; x = shape->apply(x); }"
