@@ -25,6 +25,11 @@
 	fble	$f{ra}, .+4+{offset}
 	fbgt	$f{ra}, .+4+{offset}
 	fbge	$f{ra}, .+4+{offset}
+	addl	${ra}, ${rb}, ${rc}
+	addw	${ra}, ${rb}, ${rc}
+	subl	${ra}, ${rb}, ${rc}
+	ldw	${ra}, {disp}(${rb})
+	flds	$f{ra}, {disp}(${rb})
 	faddd	$f{ra}, $f{rb}, $f{rc}
 	fcpys	$f{ra}, $f{rb}, $f{rc}
 	fldd	$f{ra}, {disp}(${rb})
@@ -35,6 +40,7 @@
 	fble	${ra}, .+4+{offset}
 	fbgt	${ra}, .+4+{offset}
 	fbge	${ra}, .+4+{offset}
+	flds	${ra}, {disp}(${rb})
 	faddd	${ra}, ${rb}, ${rc}
 	fcpys	${ra}, ${rb}, ${rc}
 	fldd	${ra}, {disp}(${rb})

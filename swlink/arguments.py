@@ -29,11 +29,17 @@ def _number(text: str) -> int:
     except ValueError:
         value = -1
     if not 0 <= value < 1 << 64:
-        raise argparse.ArgumentTypeError(f"{text!a} is not a number such as 512, 0x200 or 64K")
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number such as 512, 0x200 or 64K")
     return value
 
 
-def _add_flag(parser: argparse.ArgumentParser, name: str) -> None:
+def _path(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("the file name is empty")
+    return text
+
+
+def _add_flag(parser: argparse.ArgumentParser, name: str, is_listed: bool) -> None:
     placeholder, description = FLAGS[name]
     settings: Dict[str, Any] = {"metavar": placeholder} if placeholder else {"action": "store_true"}
     if placeholder in ("ADDRESS", "BYTES"):
@@ -41,7 +47,9 @@ def _add_flag(parser: argparse.ArgumentParser, name: str) -> None:
     if name in _REPEATED:
         settings.update(action="append", default=[])
     short = [letter for letter, long in SHORT_FLAGS.items() if long == name]
-    parser.add_argument(*short, name, help=description, **settings)
+    parser.add_argument(
+        *short, name, help=description if is_listed else argparse.SUPPRESS, **settings
+    )
 
 
 def parse(words: List[str]) -> Tuple[Options, argparse.Namespace]:
@@ -55,17 +63,25 @@ def parse(words: List[str]) -> Tuple[Options, argparse.Namespace]:
     }
     parsers["link"].usage = _LINK_USAGE
     parsers["patch"].add_argument("file", metavar="ELF")
-    parsers["patch"].add_argument("-o", "--output", metavar="OUT", help="default: in place")
+    parsers["patch"].add_argument(
+        "-o", "--output", type=_path, metavar="OUT", help="default: in place"
+    )
     parsers["reserve"].add_argument("--slots", metavar="N", type=_number, required=True)
-    parsers["reserve"].add_argument("-o", "--output", metavar="OBJECT", default="got1.o")
+    parsers["reserve"].add_argument(
+        "-o", "--output", type=_path, metavar="OBJECT", default="got1.o"
+    )
     parsers["report"].add_argument("files", metavar="FILE", nargs="+")
     parsers["report"].add_argument("--json", action="store_true", help="list everything, as JSON")
     parsers["verify"].add_argument("file", metavar="ELF")
-    parsers["verify"].add_argument("--original", metavar="FILE", help="the file before the patch")
-    parsers["probe"].add_argument("-o", "--output", metavar="FILE", help="save it, for --isa")
+    parsers["verify"].add_argument(
+        "--original", type=_path, metavar="FILE", help="the file before the patch"
+    )
+    parsers["probe"].add_argument(
+        "-o", "--output", type=_path, metavar="FILE", help="save it, for --isa"
+    )
     for name, (flags, _) in COMMANDS.items():
         for flag in flags:
-            _add_flag(parsers[name], flag)
+            _add_flag(parsers[name], flag, is_listed=name != "include-dir")
 
     arguments, unknown = root.parse_known_args(words)
     if not arguments.command:

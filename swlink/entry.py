@@ -3,7 +3,7 @@
 import os
 import sys
 
-from swlink.errors import SwlinkError, cannot_run, say, show
+from swlink.errors import SwlinkError, UsageError, cannot_run, say, show
 from swlink.flags import COMMANDS, flag_length
 from swlink.link.line import LinkLine
 
@@ -42,9 +42,12 @@ def _split(program: str, arguments: "list[str]") -> "tuple[list[str], list[str]]
             return [rest[0], *own, *rest[1:]], []
         elif rest[0] == "--":
             return ["link", *own], rest[1:]
+        elif rest[0] in ("-h", "--help", "help"):
+            return (["link", "--help"] if is_explicit else ["--help"]), []
+        elif rest[0] == "--version":
+            return rest[:1], []
         elif rest[0].startswith("-"):
-            is_general = not is_explicit and rest[0] in ("-h", "--help", "--version")
-            return ([rest[0]] if is_general else ["link", *own, rest[0]]), []
+            raise UsageError(f"unknown option {rest[0]} before the driver; see `swlink link -h`")
         else:
             break
     return (["link", *own] if arguments else []), rest
@@ -53,6 +56,7 @@ def _split(program: str, arguments: "list[str]") -> "tuple[list[str], list[str]]
 def _pass_through(command: "list[str]", own: "list[str]") -> None:
     import signal
 
+    own = [word.strip("'\"") for word in own]
     if {"-v", "--verbose", "--dry-run"}.intersection(own):
         from swlink.process import shown
 

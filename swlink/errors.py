@@ -22,13 +22,25 @@ def cannot_run(program: str, error: OSError) -> SwlinkError:
 
 def say(message: str) -> None:
     # Bytes, so that a path comes out as it went in under any locale.
-    sys.stderr.buffer.write(os.fsencode(f"swlink: {message}\n"))
-    sys.stderr.buffer.flush()
+    to_stderr(os.fsencode(f"swlink: {message}\n"))
+
+
+def to_stderr(data: bytes) -> None:
+    """A log that is closed or full is no reason to fail a build."""
+    try:
+        while data and sys.stderr:
+            data = data[os.write(sys.stderr.fileno(), data) :]
+    except OSError:
+        return
 
 
 def show(text: str) -> None:
-    sys.stdout.buffer.write(os.fsencode(text + "\n"))
-    sys.stdout.buffer.flush()
+    to_stdout(os.fsencode(text + "\n"))
+
+
+def to_stdout(data: bytes) -> None:
+    while data and sys.stdout:
+        data = data[os.write(sys.stdout.fileno(), data) :]
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:

@@ -26,7 +26,9 @@ def explained(path: str, action: str) -> Iterator[None]:
         yield
     except OSError as error:
         fix = _FIXES.get(error.errno or 0, "check the path")
-        raise SwlinkError(f"{path}: cannot {action}: {error.strerror}; {fix}") from None
+        raise SwlinkError(
+            f"{path or repr(path)}: cannot {action}: {error.strerror}; {fix}"
+        ) from None
 
 
 @contextmanager
@@ -63,13 +65,14 @@ def map_file(path: str) -> memoryview:
 @contextmanager
 def scratch_folder(beside: Optional[str] = None, keep: bool = False) -> Iterator[str]:
     """A private folder. Beside an output, a rename from it stays on one file system."""
-    parent = None
-    if beside is not None and not is_special(beside):
-        parent = os.path.dirname(beside) or os.curdir
+    parent = None if beside is None or is_special(beside) else os.path.dirname(beside)
     folder = None
     try:
         with explained(beside or "TMPDIR", "write"), signals_held():
-            folder = tempfile.mkdtemp(prefix=".swlink-", dir=parent)
+            folder = tempfile.mkdtemp(prefix=".swlink-", dir=os.curdir if parent == "" else parent)
+            if parent is not None:
+                # Spelled as the user spelled it, so that cutting it out gives the user's path.
+                folder = os.path.join(parent, os.path.basename(folder))
         yield folder
     finally:
         if folder and not keep:

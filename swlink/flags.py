@@ -35,7 +35,8 @@ COMMANDS = {
     "report": (_PLANNING, "show the GOT loads of slave code, and what fills the LDM"),
     "verify": ((*_READING, "--quiet"), "check every patched instruction and slot"),
     "probe": ((*_TOOLCHAIN, "--isa"), "show the opcode model of the slave assembler"),
-    "include-dir": ((), "print the folder of tuple_spawn.hpp"),
+    # So that a makefile's `$(SWLINK) include-dir` works whatever options $(SWLINK) holds.
+    "include-dir": (tuple(FLAGS), "print the folder of tuple_spawn.hpp"),
 }
 
 

@@ -10,7 +10,11 @@ from typing import Iterator, List, NamedTuple, Sequence
 
 from swlink.errors import cannot_run, say
 
-_FATAL_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+_FATAL_SIGNALS = (
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
+    # From batch systems and resource limits.
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU),
+)
 _GRACE_SECONDS = 2.0
 
 _received: List[int] = []

@@ -50,7 +50,7 @@ class Toolchain:
         self.forced_model = load_model(options.isa) if options.isa else None
         self.complaint = "no slave compiler is on PATH"
         self._driver = tuple(driver)
-        self._with_floats = options.relax
+        self._for_relaxing = options.relax
         self._runner = runner
         self._scratch = scratch
         self._started: Dict[Tuple[Command, str], Tuple[Job, str]] = {}
@@ -60,7 +60,7 @@ class Toolchain:
     def start_probe(self) -> None:
         """So that the assembler runs while the linker does."""
         if self.compilers and not self.forced_model:
-            self._start(self.compilers[0], "probe.s", first_source(self._with_floats))
+            self._start(self.compilers[0], "probe.s", first_source(self._for_relaxing))
 
     def probed_models(self) -> Iterator[Model]:
         for compiler in self.compilers:
@@ -96,7 +96,7 @@ class Toolchain:
                 yield path
 
     def _probe(self, compiler: Command) -> Optional[Model]:
-        return probe(lambda source: self._assemble(compiler, source), self._with_floats)
+        return probe(lambda source: self._assemble(compiler, source), self._for_relaxing)
 
     def _assemble(self, compiler: Command, source: str) -> Optional[List[int]]:
         path = self._compile(compiler, "probe.s", source)

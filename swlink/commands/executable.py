@@ -1,7 +1,7 @@
 """Opening a file that `patch` or `verify` can work on, or saying why it is none."""
 
 from swlink.elf.archive import is_archive
-from swlink.elf.image import ET_DYN, ET_EXEC, ET_REL, SHF_ALLOC, SHT_RELA, SHT_SYMTAB, Elf
+from swlink.elf.image import ET_DYN, ET_EXEC, ET_REL, SHT_SYMTAB, Elf
 from swlink.errors import SwlinkError
 from swlink.files import map_file
 from swlink.options import Options
@@ -25,7 +25,7 @@ def open_executable(
         raise SwlinkError(f"{path}: not an executable; pass the linked program")
     if not elf.of_kind(SHT_SYMTAB):
         raise SwlinkError(f"{path}: stripped; link it with -Wl,-q and without -s, and strip last")
-    if all(section.flags & SHF_ALLOC for section in elf.of_kind(SHT_RELA)) and elf.slave_sections:
+    if elf.slave_sections and not elf.has_kept_relocations:
         raise SwlinkError(f"{path}: {NO_RELOCATIONS}, so it has no relocations; link with it")
     program = Program(elf, options, toolchain.models(probe_first=True), tolerant)
     require_model(program, options)

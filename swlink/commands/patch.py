@@ -12,9 +12,9 @@ from swlink.names.demangle import demangle
 from swlink.opcodes.model import Model
 from swlink.options import Options
 from swlink.rewrite.pipeline import rewrite, survey
-from swlink.rewrite.plan import TABLE_FULL, Plan, caps, tightest
+from swlink.rewrite.plan import OUT_OF_REACH, TABLE_FULL, Plan, caps, tightest
 from swlink.rewrite.program import Program
-from swlink.table import SLOT_BYTES, TABLE_SYMBOL
+from swlink.table import MOST_SLOTS, SLOT_BYTES, TABLE_SYMBOL
 from swlink.toolchain import Toolchain
 
 
@@ -29,14 +29,22 @@ def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
         raise SwlinkError(f"{path}: {found.obstacle}{fix}")
     allowed = tightest(caps(program, options, table_is_fixed=True)[:-1])
     slots = min(found.demand.slots, allowed.slots)
-    reserve = f"link it with the object from `swlink reserve --slots {slots}` first on the line"
+    reserve = (
+        f"link it with the object from `swlink reserve --slots {slots}` first on the line, "
+        f"and with -Wl,-u,{TABLE_SYMBOL}"
+    )
     if slots and not program.ldm.table:
         raise SwlinkError(f"{path}: it has no table {TABLE_SYMBOL}; {reserve}")
 
     plan, data, summary, warnings = rewrite(found, options)
-    if any(reason == TABLE_FULL for _, reason in plan.left):
-        needed = f"{slots} slots ({slots * SLOT_BYTES} bytes)"
+    reasons = {reason for _, reason in plan.left}
+    if TABLE_FULL in reasons:
+        needed = f"{found.demand.slots} slots ({found.demand.slots * SLOT_BYTES} bytes)"
+        if slots < found.demand.slots:
+            needed += f", of which {slots} can be used (the rest: {allowed.reason})"
         warnings.append(f"the table is too small: it needs {needed}; {reserve}")
+    elif OUT_OF_REACH in reasons and slots < MOST_SLOTS // 2:
+        warnings.append("the table comes late in the LDM; put its object first on the link line")
     for warning in warnings:
         say(f"warning: {path}: {warning}")
     output: str = arguments.output or path

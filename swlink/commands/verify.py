@@ -5,7 +5,7 @@ from argparse import Namespace
 from swlink.commands.executable import open_executable
 from swlink.errors import SwlinkError, ascii_safe, counted, say, show
 from swlink.options import Options
-from swlink.rewrite.loads import DIRECT, NO_RELOCATIONS, find_loads
+from swlink.rewrite.loads import DIRECT, GOT, NO_RELOCATIONS, find_loads
 from swlink.rewrite.second_reader import lief_violations
 from swlink.rewrite.verify import Original, Verdict, verify
 from swlink.toolchain import Toolchain
@@ -43,10 +43,13 @@ def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
     if verdict.patched and not original:
         checks.append(
             f"{verdict.weakly_checked} of them had the weaker check for section symbols "
-            "(--original checks all fully)"
+            "(--original checks those, and all destination registers)"
         )
     checks.append(f"{len(loads) - verdict.patched} left in the GOT")
     if original:
+        inherited = sum(load.form != GOT for load in original.loads)
+        if inherited:
+            checks.append(f"{inherited} had only the weaker checks: the original is patched too")
         checks.append(f"nothing else differs from {arguments.original}")
     if second_opinion is not None:
         checks.append("lief agrees")

@@ -1,8 +1,9 @@
 """GNU ar archives, thin ones too."""
 
 import os
+import re
 import struct
-from typing import Iterator, List, NamedTuple, Tuple
+from typing import Iterator, List, NamedTuple, Optional, Tuple
 
 from swlink.errors import SwlinkError
 from swlink.files import map_file
@@ -10,6 +11,7 @@ from swlink.files import map_file
 _MAGIC, _THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _HEADER = struct.Struct("16s32x10s2s")
 _INDEX_WIDTHS = {b"/": "I", b"/SYM64/": "Q"}
+_HEADER_END = re.compile(b"`\n\x7fELF")
 _LONG_NAMES = b"//"
 
 
@@ -27,14 +29,12 @@ class Archive:
     def __init__(self, path: str, data: memoryview) -> None:
         self.path = path
         self.is_thin = data[:8] == _THIN_MAGIC
-        self._data = data
+        self.data = data
         self._index_width = ""
         self._index = self._long_names = b""
         self._first = len(_MAGIC)
-        while self._first < len(data):
+        while bytes(data[self._first :][:16]).rstrip() in (_LONG_NAMES, *_INDEX_WIDTHS):
             name, start, size = self._header(self._first)
-            if name != _LONG_NAMES and name not in _INDEX_WIDTHS:
-                break
             if name == _LONG_NAMES:
                 self._long_names = bytes(self._slice(start, size))
             else:
@@ -42,12 +42,21 @@ class Archive:
                 self._index = bytes(self._slice(start, size))
             self._first = start + size + size % 2
 
-    def members(self) -> Iterator[Member]:
+    def members(self, damage: Optional[List[str]] = None) -> Iterator[Member]:
+        """With `damage`, a broken header is noted there, and the next sound one is sought."""
         offset = self._first
-        while offset < len(self._data):
-            member = self.member_at(offset)
-            yield member
-            offset = member.start + (0 if self.is_thin else member.size + member.size % 2)
+        while offset < len(self.data):
+            try:
+                member = self.member_at(offset)
+            except SwlinkError as error:
+                if damage is None:
+                    raise
+                damage.append(str(error))
+                following = _HEADER_END.search(self.data, offset + _HEADER.size)
+                offset = following.start() + 2 - _HEADER.size if following else len(self.data)
+            else:
+                yield member
+                offset = member.start + (0 if self.is_thin else member.size + member.size % 2)
 
     def member_at(self, offset: int) -> Member:
         name, start, size = self._header(offset)
@@ -59,7 +68,7 @@ class Archive:
     def contents(self, member: Member) -> memoryview:
         if self.is_thin:
             return map_file(self.outside_path(member))
-        return self._slice(member.start, member.size)
+        return self._slice(member.start, member.size, f"member {member.name}")
 
     def outside_path(self, member: Member) -> str:
         return os.path.join(os.path.dirname(self.path), member.name)
@@ -82,10 +91,10 @@ class Archive:
             raise self._damaged(f"no member header at offset {offset}")
         return name.rstrip(), offset + _HEADER.size, int(size)
 
-    def _slice(self, start: int, size: int) -> memoryview:
-        if start + size > len(self._data):
-            raise self._damaged("a member ends past the end of the file (truncated?)")
-        return self._data[start : start + size]
+    def _slice(self, start: int, size: int, what: str = "a member") -> memoryview:
+        if start + size > len(self.data):
+            raise self._damaged(f"{what} ends past the end of the file (truncated?)")
+        return self.data[start : start + size]
 
     def _damaged(self, cause: str) -> SwlinkError:
         return SwlinkError(f"{self.path}: damaged: {cause}; build or copy it again")

@@ -143,6 +143,11 @@ class Elf:
     def is_dynamic(self) -> bool:
         return self.kind == ET_DYN or any(part.kind == PT_DYNAMIC for part in self.segments)
 
+    @property
+    def has_kept_relocations(self) -> bool:
+        """An object has, and so has a link with -q. The dynamic linker's do not count."""
+        return self.kind == ET_REL or any(not it.flags & SHF_ALLOC for it in self.of_kind(SHT_RELA))
+
     def is_mapped(self, section: Section) -> bool:
         """Whether the loader, which reads only segments, puts these bytes at this address."""
         overlapping = [
@@ -188,8 +193,15 @@ class Elf:
         if names >= count:
             raise self.damaged(f"the index of the section names, {names}, is out of bounds")
         strings = StringTable(self, self.slice(rows[names][4], rows[names][5], "section names"))
-        sections = [Section(number, strings[row[0]], *row[1:]) for number, row in enumerate(rows)]
-        for section in sections[1:]:
-            if section.kind != SHT_NOBITS:
+        sections = []
+        # Names share their bytes, as .rela.text does with .text, but not without end.
+        name_budget = 4 * len(self.data)
+        for number, row in enumerate(rows):
+            section = Section(number, strings[row[0]], *row[1:])
+            name_budget -= len(section.name)
+            if name_budget < 0:
+                raise self.damaged("its section names are longer than the file allows")
+            if number and section.kind != SHT_NOBITS:
                 self.contents(section)
+            sections.append(section)
         return sections

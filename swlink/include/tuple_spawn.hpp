@@ -10,6 +10,7 @@
 #ifndef SWLINK_TUPLE_SPAWN_HPP
 #define SWLINK_TUPLE_SPAWN_HPP
 
+#include <initializer_list>
 #include <new>
 #include <type_traits>
 
@@ -29,11 +30,16 @@ namespace swlink {
 
 template <class T> struct identity { typedef T type; };
 
+template <class T> struct borrows : std::is_array<T> {};
+template <class T> struct borrows<std::initializer_list<T> > : std::true_type {};
+
 // One argument. A const reference is copied, since it may be to a temporary.
 template <class Parameter> struct argument {
   typedef typename std::remove_cv<typename std::remove_reference<Parameter>::type>::type value_type;
   static_assert(std::is_trivially_copyable<value_type>::value,
                 "a kernel's arguments are copied bytewise: pass a pointer to this type instead");
+  static_assert(!borrows<value_type>::value,
+                "the elements may be gone before the kernel runs: pass a std::array or a pointer");
   value_type value;
   explicit argument(const value_type &given) : value(given) {}
   Parameter get() { return static_cast<Parameter>(value); }
@@ -48,7 +54,7 @@ template <class T> struct reference_argument {
 
 template <class Parameter> struct stored { typedef argument<Parameter> type; };
 template <class T> struct stored<T &> {
-  typedef typename std::conditional<std::is_const<T>::value && !std::is_array<T>::value,
+  typedef typename std::conditional<std::is_const<T>::value && !std::is_volatile<T>::value,
                                     argument<T &>, reference_argument<T> >::type type;
 };
 
@@ -113,22 +119,18 @@ constexpr visible_kernel<Result(Parameters...)> make_visible(Result (*kernel)(Pa
 
 template <class Kernel> void slave_run_kernel(void *pack);
 
+// After a comma, this takes the value on its left, unless that is void.
+struct status { int value; };
+inline status operator,(int value, status) { return {value}; }
+
 // SW26010's spawn, and Pro's, which is also told to flush the slave cores' data caches.
 template <class Status, class Entry, class Argument>
-Status spawn(Status (*real)(Entry, Argument), void (*entry)(void *), void *pack) {
-  return real(reinterpret_cast<Entry>(entry), pack);
+int spawn(Status (*real)(Entry, Argument), void (*entry)(void *), void *pack) {
+  return (real(reinterpret_cast<Entry>(entry), pack), status{0}).value;
 }
 template <class Status, class Entry, class Argument, class Flush>
-Status spawn(Status (*real)(Entry, Argument, Flush), void (*entry)(void *), void *pack) {
-  return real(reinterpret_cast<Entry>(entry), pack, 1);
-}
-
-// The spawn returns at once, so the pack cannot live on the stack. Two take turns, so that a
-// spawn that is refused because a kernel still runs does not overwrite that kernel's arguments.
-template <class Kernel> void *next_pack() {
-  static pack_storage<Kernel> storage[2];
-  static unsigned turn;
-  return storage[__sync_fetch_and_add(&turn, 1) % 2].bytes;
+int spawn(Status (*real)(Entry, Argument, Flush), void (*entry)(void *), void *pack) {
+  return (real(reinterpret_cast<Entry>(entry), pack, 1), status{0}).value;
 }
 
 #define ATHREAD_VISIBLE(...) static_assert(true, "")
@@ -141,12 +143,17 @@ template <class Kernel> void *next_pack() {
 
 // Returns what __real_athread_spawn returns. The arguments convert as in an ordinary call.
 template <class Result, class... Parameters>
-auto athread_spawn_tupled(Result (*kernel)(Parameters...),
-                          typename swlink::identity<Parameters>::type... arguments)
-    -> decltype(swlink::spawn(__real_athread_spawn, nullptr, nullptr)) {
+int athread_spawn_tupled(Result (*kernel)(Parameters...),
+                         typename swlink::identity<Parameters>::type... arguments) {
   typedef Result Kernel(Parameters...);
-  void *pack = ::new (swlink::next_pack<Kernel>()) swlink::pack<Kernel>{kernel, {arguments...}};
-  return swlink::spawn(__real_athread_spawn, &swlink::slave_run_kernel<Kernel>, pack);
+  // The spawn returns at once, so the pack cannot live on the stack. There are two, so that a
+  // spawn that is refused does not overwrite the arguments of the kernel that still runs.
+  static swlink::pack_storage<Kernel> storage[2];
+  static bool spare;
+  void *pack = ::new (storage[spare].bytes) swlink::pack<Kernel>{kernel, {arguments...}};
+  int status = swlink::spawn(__real_athread_spawn, &swlink::slave_run_kernel<Kernel>, pack);
+  if (status == 0) spare = !spare;
+  return status;
 }
 
 #endif

@@ -23,6 +23,7 @@ _TRACED = re.compile(r"\((?P<archive>.+)\)[^()/]+|-l\S+ \((?P<library>.+)\)")
 _OTHER_TRACE = re.compile(r"\S*ld: mode \w+|/\S+\.o")
 # A name, its COMDAT group, and a kind, of which 2 and 3 are undefined.
 _LTO_SYMBOL = re.compile(rb"([^\0]+)\0[^\0]*\0(.).{13}", re.DOTALL)
+_PREFIXED_COMPONENT = re.compile(rb"slave_(?<=\dslave_)")
 _LTO_UNDEFINED = (b"\2", b"\3")
 
 
@@ -108,6 +109,12 @@ class Inputs:
             with suppress(SwlinkError):
                 found += [name for name, _ in archive.definitions()]
         return {os.fsdecode(name) for name in found if name in exact or name.find(prefix) >= 0}
+
+    def mention_a_kernel(self) -> bool:
+        """Whether the host's name for a kernel stands anywhere in them."""
+        texts = [memoryview(each.symbols.strings.data) for each in self.objects]
+        texts += [each.archive.data for each in self.archives]
+        return any(map(_PREFIXED_COMPONENT.search, texts))
 
     def _add(self, path: str, position: int) -> None:
         data = map_file(path)

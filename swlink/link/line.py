@@ -129,7 +129,7 @@ class LinkLine:
             if name in ("o", "output"):
                 self.output = value
                 dropped += span
-            elif name in ("s", "strip-all"):
+            elif name in ("s", "strip-a", "strip-al", "strip-all"):
                 self.strip_option = self.for_linker([word])
                 dropped += span
             else:

@@ -5,7 +5,8 @@ import sys
 from contextlib import suppress
 from typing import Callable, Dict, List, NamedTuple, Optional, Tuple
 
-from swlink.files import explained, is_special, move_into_place, read_file, write_file
+from swlink.errors import to_stderr, to_stdout
+from swlink.files import explained, is_special, read_file, write_file
 from swlink.link.inputs import without_trace
 from swlink.link.line import LinkLine
 from swlink.link.response import response_text
@@ -14,6 +15,7 @@ from swlink.table import TABLE_SYMBOL
 
 # Well below Linux's limit on a command line, even with a large environment.
 _LONGEST_COMMAND = 100_000
+STANDARD_INPUTS = ("-", "/dev/stdin", "/dev/fd/0")
 
 
 class Guess(NamedTuple):
@@ -44,7 +46,9 @@ def link_command(
         first += [f"--undefined={slave}", f"--defsym={_quoted(host)}={_quoted(slave)}"]
     last = [] if guess.plain else ["-q"]
     if lenient:
-        last += ["--unresolved-symbols=ignore-all", "--no-fatal-warnings", "--no-demangle"]
+        # It must get past other errors too, or the link that reports them would lack the aliases.
+        last += ["--unresolved-symbols=ignore-all", "--noinhibit-exec", "--no-fatal-warnings"]
+        last.append("--no-demangle")
     if trace:
         last.append("-t")
     return [
@@ -65,13 +69,17 @@ def _quoted(name: str) -> str:
 
 def report_paths(line: LinkLine) -> List[str]:
     """The files besides the output that name it. One derived from its path lands beside it."""
-    paths = [path for path in line.values("dependency-file", "MF") if path != "-"]
+    paths = line.values("dependency-file", "MF")
     for path in line.values("Map")[-1:]:
         if os.path.isdir(path):
             paths.append(os.path.join(path, os.path.basename(line.output) + ".map"))
-        elif "%" not in path and path != "-":
+        elif "%" not in path:
             paths.append(path)
-    return [path for path in paths if not is_special(path)]
+    return [path for path in paths if not is_special(path) and not is_stream(path)]
+
+
+def is_stream(path: str) -> bool:
+    return path in STANDARD_INPUTS or path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
 
 
 class Linker:
@@ -81,7 +89,8 @@ class Linker:
         self._line, self._runner, self._scratch = line, runner, scratch
         self._meanwhile = meanwhile
         self._attempts: Dict[Tuple[Guess, bool], Attempt] = {}
-        self._stdin = sys.stdin.buffer.read() if "-" in line.inputs and sys.stdin else b""
+        reads_stdin = sys.stdin and any(path in STANDARD_INPUTS for path in line.inputs)
+        self._stdin = sys.stdin.buffer.read() if reads_stdin else b""
 
     def link(
         self, guess: Guess, table: Optional[str], lenient: bool = False, trace: bool = False
@@ -92,22 +101,16 @@ class Linker:
 
     def publish(self, attempt: Attempt) -> None:
         """Hand over what this attempt made besides the output, as if it were the only one."""
-        for stream, text in zip((sys.stdout, sys.stderr), attempt.finished[1:]):
-            if text:
-                stream.buffer.write(self._scrub(text, attempt))
-                stream.buffer.flush()
+        to_stdout(self._scrub(attempt.finished.stdout, attempt))
+        to_stderr(self._scrub(attempt.finished.stderr, attempt))
         for path, text in attempt.reports.items():
             write_file(path, memoryview(self._scrub(text, attempt)))
         folder, output_name = os.path.split(attempt.output)
-        for name in os.listdir(folder):
-            made, path = os.path.join(folder, name), os.path.join(self._output_folder(), name)
-            if name.endswith((".d", ".map")) and name != output_name:
-                write_file(path, memoryview(self._scrub(read_file(made), attempt)))
-            elif name != output_name:
-                move_into_place(made, path)
-
-    def _output_folder(self) -> str:
-        return "" if is_special(self._line.output) else os.path.dirname(self._line.output)
+        destination = "" if is_special(self._line.output) else os.path.dirname(self._line.output)
+        for name in set(os.listdir(folder)) - {output_name}:
+            made = read_file(os.path.join(folder, name))
+            scrubbed = made if b"\0" in made else self._scrub(made, attempt)
+            write_file(os.path.join(destination, name), memoryview(scrubbed))
 
     def _run(self, guess: Guess, table: Optional[str], lenient: bool, trace: bool) -> Attempt:
         folder = os.path.join(self._scratch, f"round-{len(self._attempts) + 1}")
@@ -144,7 +147,8 @@ class Linker:
             text = text.replace(b" \\\n  " + table, b"").replace(b"\n" + table + b":\n", b"")
             text = text.replace(table, b"<swlink table>")
         text = text.replace(os.fsencode(attempt.output), os.fsencode(self._line.output))
-        folder = os.path.join(os.path.dirname(attempt.output), "")
-        return text.replace(
-            os.fsencode(folder), os.fsencode(os.path.join(self._output_folder(), ""))
+        # gcc escapes the folders around ours for make, but ours need no escapes.
+        ours = os.path.relpath(
+            os.path.dirname(attempt.output), os.path.dirname(self._scratch) or "."
         )
+        return text.replace(os.fsencode(ours + "/"), b"")

@@ -7,7 +7,7 @@ from swlink.elf.symbols import Symbols
 from swlink.errors import SwlinkError
 from swlink.files import map_file
 from swlink.link.line import LinkLine
-from swlink.link.linker import Guess
+from swlink.link.linker import Guess, is_stream
 from swlink.link.naming import Naming
 from swlink.options import Options
 from swlink.table import MOST_SLOTS, SLOT_BYTES, TABLE_SYMBOL
@@ -20,15 +20,16 @@ _PRINTING = frozenset(
 
 def previous_guess(line: LinkLine, options: Options, naming: Naming) -> Optional[Guess]:
     """None where there is none, or where no proof of it could succeed."""
-    if any(
-        name in _PRINTING or (name, value) == ("Map", "-") for name, value in line.linker_options
-    ):
+    prints = any(name in _PRINTING for name, _ in line.linker_options)
+    if prints or any(map(is_stream, line.values("Map"))):
         return None
     try:
         guess = _read_guess(Elf(line.output, map_file(line.output)), naming)
     except SwlinkError:
         return None
-    if not guess or (guess.aliases and line.has_sources) or (guess.plain and line.strip_option):
+    if not guess or ((guess.aliases or guess.plain) and line.has_sources):
+        return None
+    if guess.plain and (line.strip_option or options.alias):
         return None
     budget = MOST_SLOTS if options.ldm_budget is None else options.ldm_budget // SLOT_BYTES
     return guess._replace(slots=0 if options.no_patch else min(guess.slots, budget, MOST_SLOTS))

@@ -86,6 +86,9 @@ class Rounds:
         from swlink.link.proof import Reach
 
         hosts = [host for host, _ in guess.aliases]
+        if guess.plain:
+            # Without -q the output does not list the weak references that stayed undefined.
+            return inputs.is_transparent and not inputs.mention_a_kernel()
         if not hosts:
             return True
         if not inputs.is_transparent or self.naming.extended((), hosts) != guess.aliases:
@@ -138,7 +141,7 @@ class Rounds:
         if not elf.slave_sections:
             return Guess(aliases, plain=not aliases), None
         own_table = TABLE_SYMBOL in self.naming.defined
-        found, slots = self.sizer.measure(elf, own_table)
+        found, slots = self.sizer.measure(elf, guess.slots, own_table)
         return Guess(aliases, slots, own_table), found
 
     def _link(self, guess: Guess, lenient: bool = False, trace: bool = False) -> Attempt:

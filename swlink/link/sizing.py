@@ -10,7 +10,7 @@ from swlink.rewrite.loads import DYNAMIC
 from swlink.rewrite.pipeline import Survey, survey
 from swlink.rewrite.plan import Cap, caps, tightest
 from swlink.rewrite.program import Program
-from swlink.table import SLOT_BYTES
+from swlink.table import SLOT_BYTES, TABLE_SYMBOL
 from swlink.toolchain import Toolchain
 
 
@@ -25,11 +25,13 @@ class Sizer:
         # decides, the size depends on the rounds before it.
         self.depends_on_history = False
 
-    def measure(self, elf: Elf, own_table: bool) -> Tuple[Survey, int]:
+    def measure(self, elf: Elf, linked_slots: int, own_table: bool) -> Tuple[Survey, int]:
         """The survey of a link, and the number of slots that the next should add."""
         program = Program(elf, self._options, self._toolchain.models(probe_first=True))
-        found = survey(program, self._options, self._obstacle)
         ldm = program.ldm
+        if linked_slots and not ldm.table:
+            self._obstacle = f"a linker option or script removes the symbol {TABLE_SYMBOL}"
+        found = survey(program, self._options, self._obstacle)
         if found.obstacle and ldm.table:
             self._obstacle = found.obstacle
         if found.obstacle or own_table:

@@ -3,13 +3,15 @@
 import os
 import shutil
 from contextlib import suppress
+from stat import S_ISFIFO
 from typing import List
 
 from swlink.errors import SwlinkError, counted, say, show
 from swlink.files import explained, is_special, move_into_place, scratch_folder
 from swlink.link.line import LinkLine
-from swlink.link.linker import Guess, link_command
+from swlink.link.linker import STANDARD_INPUTS, Guess, link_command
 from swlink.link.rounds import Outcome, Rounds
+from swlink.names.aliases import parse_aliases
 from swlink.options import Options
 from swlink.process import Interrupted, Runner, shown
 from swlink.toolchain import Toolchain, compile_command, slave_compilers
@@ -19,7 +21,7 @@ def link(line: LinkLine, options: Options) -> int:
     if options.dry_run:
         show("\n".join(_planned_commands(line, options)))
         return 0
-    _check_output(line)
+    _check_line(line)
     keep = options.keep_temps
     with scratch_folder(line.output, keep) as scratch, Runner(options.verbose) as runner:
         if keep:
@@ -36,7 +38,12 @@ def link(line: LinkLine, options: Options) -> int:
     return status
 
 
-def _check_output(line: LinkLine) -> None:
+def _check_line(line: LinkLine) -> None:
+    if any(word.startswith(("-C", "--chdir")) for word in line.driver):
+        raise SwlinkError("the driver would run in another folder; change to it before swlink")
+    for path in line.inputs:
+        if path not in STANDARD_INPUTS and os.path.exists(path) and S_ISFIFO(os.stat(path).st_mode):
+            raise SwlinkError(f"{path}: a pipe cannot be read in each round; save it to a file")
     if os.path.isdir(line.output) or not os.path.basename(line.output):
         raise SwlinkError(f"{line.output}: the output is a folder; give -o a file name")
     if os.path.isfile(line.output):
@@ -100,7 +107,8 @@ def _strip(path: str, line: LinkLine, toolchain: Toolchain, runner: Runner) -> N
 def _planned_commands(line: LinkLine, options: Options) -> List[str]:
     compiler = slave_compilers(options.slave_cc, line.driver)[0]
     output = os.path.join("TMP", os.path.basename(line.output))
-    aliases = () if options.no_rename and not options.alias else (("HOST", "SLAVE"),)
+    by_rule = [] if options.no_rename else [("HOST", "SLAVE")]
+    aliases = (*parse_aliases(options.alias).items(), *by_rule)
     table = None if options.no_patch else "TMP/got1.o"
     steps = [
         (
@@ -110,7 +118,7 @@ def _planned_commands(line: LinkLine, options: Options) -> List[str]:
         ("probe the opcodes", [] if options.isa else compile_command(compiler, "TMP/probe.s")),
         ("build the table", compile_command(compiler, "TMP/got1.c") if table else []),
         (
-            "link, with one pair for each alias",
+            "link; HOST and SLAVE stand for each alias found",
             link_command(line, Guess(aliases), output, table, False, False),
         ),
     ]

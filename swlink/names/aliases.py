@@ -5,7 +5,7 @@ import os
 import re
 from typing import Collection, Dict, Iterable, List, NamedTuple, Sequence
 
-from swlink.errors import UsageError
+from swlink.errors import UsageError, ascii_safe
 from swlink.files import read_file
 from swlink.names.remangle import Demangler, find_kernels
 
@@ -32,7 +32,8 @@ def parse_aliases(values: Sequence[str]) -> Dict[str, str]:
         for place, line in lines.items():
             pair = _PAIR.fullmatch(line)
             if not pair:
-                raise UsageError(f"{place}: {line.strip()[:80]!a} is not HOST=SLAVE, two symbols")
+                shown = ascii_safe(line.strip()[:80])
+                raise UsageError(f"{place}: '{shown}' is not HOST=SLAVE, two symbols")
             host, slave = pair.groups()
             if aliases.setdefault(host, slave) != slave:
                 raise UsageError(

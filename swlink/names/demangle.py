@@ -7,6 +7,7 @@ from typing import Dict, Iterable, Optional, Sequence
 from swlink.process import Runner
 
 PREFIX = "slave_"
+_LONG_NAME = 1000
 
 
 def without_prefix(name: str) -> str:
@@ -20,8 +21,13 @@ def run_demangler(
     mangled = [name for name in readable if name.startswith("_Z") and name.isprintable()]
     program = program or shutil.which("c++filt")
     if mangled and program:
+        text = os.fsencode("\n".join(mangled) + "\n")
+        # Since 2.32 c++filt skips long names unless told otherwise; older ones refuse the option.
+        unlimited = ["--no-recurse-limit"] if max(map(len, mangled)) > _LONG_NAME else []
         with Runner() as runner:
-            answer = runner.run([program, *options], os.fsencode("\n".join(mangled) + "\n"))
+            answer = runner.run([program, *options, *unlimited], text)
+            if answer.status and unlimited:
+                answer = runner.run([program, *options], text)
         lines = os.fsdecode(answer.stdout).splitlines()
         if len(lines) == len(mangled):
             readable.update(zip(mangled, lines))

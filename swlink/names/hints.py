@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from typing import Collection, Dict, Iterator, List, Optional
+from typing import Collection, Dict, List, Optional
 
 from swlink.errors import first_few
 from swlink.names.demangle import PREFIX, demangle, without_prefix
@@ -11,11 +11,13 @@ from swlink.names.remangle import Demangler, is_host_name_of_kernel, unprefixed
 _MOST_HINTS = 10
 _PROXY = re.compile(r"void swlink::slave_run_kernel<(.*?) ?>\(void\*\)")
 _LIBM = re.compile(
-    r"(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p|b)?|pow|sqrt|cbrt|hypot|erfc?"
-    r"|[lt]gamma|fmod|remainder|remquo|ceil|floor|trunc|l{0,2}round|l{0,2}rint|nearbyint|fabs"
-    r"|fma|fmax|fmin|fdim|frexp|ldexp|modf|scalbn|ilogb|nextafter|copysign|[jy][01n]"
-    r"|c(abs|arg|exp|log|pow|sqrt|sin|cos|tan))[fl]?"
+    r"(c?(a?(sin|cos|tan)h?|exp|log|log10|pow|sqrt)|atan2|sincos|exp(2|10|m1)|log(2|1p|b)|cbrt"
+    r"|hypot|erfc?|[lt]gamma|fmod|remainder|remquo|ceil|floor|trunc|l{0,2}round|l{0,2}rint"
+    r"|nearbyint|fabs|fma|fmax|fmin|fdim|frexp|ldexp|modf|scalbl?n|ilogb|nextafter|nexttoward"
+    r"|copysign|nan|[jy][01n]|cabs|carg|cproj|conj)[fl]?(_r)?"
+    r"|fe(clear|raise|test|hold)except|fe[gs]et(round|env|exceptflag)"
 )
+_WHERE_IS_IT = "is it on the link line, compiled with -mslave, and not static?"
 
 
 def explain_missing(
@@ -34,13 +36,16 @@ def explain_missing(
         hints.append(f"slave code needs {functions} from libm; add -lm_slave after the objects")
     others = [name for name in missing if name not in libm]
     signatures = demangle(slave_side) if others else {}
+    # An inline or template kernel does not exist until the macro names it.
+    meant = unprefixed([name for name in others if is_host_name_of_kernel(name)], demangler)
+    kernels = {*kernels, *(PREFIX + spellings[0] for spellings in meant.values() if spellings)}
     for name in others[:_MOST_HINTS]:
         hint: Optional[str]
         if name in given:
-            nearest = _nearest(given[name], {symbol: symbol for symbol in slave_side})
+            nearest = _nearest(given[name], {it: it for it in slave_side}, "_Z" in given[name])
             hint = f"--alias {name}={given[name]}: no input defines {given[name]}{nearest}"
-        elif is_host_name_of_kernel(name):
-            hint = _missing_kernel(name, signatures, kernels, demangler)
+        elif meant.get(name):
+            hint = _missing_kernel(name, meant[name][0], signatures, kernels, demangler)
         else:
             hint = _module_procedure(name, slave_side) or _missing_function(name, signatures)
         hints += [hint] if hint else []
@@ -48,38 +53,39 @@ def explain_missing(
 
 
 def _missing_kernel(
-    name: str, signatures: Dict[str, str], kernels: Collection[str], demangler: Demangler
-) -> Optional[str]:
-    spellings = unprefixed([name], demangler)[name]
-    if not spellings:
-        return None
-    readable = demangler([name, spellings[0]], [])
+    name: str,
+    meant: str,
+    signatures: Dict[str, str],
+    kernels: Collection[str],
+    demangler: Demangler,
+) -> str:
+    readable = demangler([name, meant], [])
     proxy = _PROXY.fullmatch(readable[name])
-    if proxy:
-        macros = " or ".join(_visible_macros(proxy.group(1), kernels, demangler))
-        return (
-            f"a kernel of type {proxy.group(1)} is not visible; "
-            f"put {macros} after it in the slave source"
-        )
-    wanted = readable[spellings[0]]
-    return f"the host wants {readable[name]}, but no slave input defines {wanted}" + _nearest(
-        wanted, signatures
+    if not proxy:
+        wanted = readable[meant]
+        nearest = _nearest(wanted, signatures, is_cxx=True)
+        return f"the host wants {readable[name]}, but no slave input defines {wanted}{nearest}"
+    macros = " or ".join(_visible_macros(proxy.group(1), kernels, signatures, demangler))
+    return (
+        f"a kernel of type {proxy.group(1)} is not visible; put {macros} after it in the slave "
+        "source, and check that it has that type there, return type included"
     )
 
 
-def _visible_macros(kernel_type: str, kernels: Collection[str], demangler: Demangler) -> List[str]:
+def _visible_macros(
+    kernel_type: str, kernels: Collection[str], slave_side: Dict[str, str], demangler: Demangler
+) -> List[str]:
     bare = sorted(map(without_prefix, kernels))
     signatures, names = demangler(bare, []), demangler(bare, ["--no-params"])
-    typed = [
-        names[name]
-        for name in bare
-        if name.startswith("_Z")
-        and kernel_type.endswith(signatures[name].partition(names[name])[2])
-        and not names[name].startswith("swlink::")
-    ]
-    # An extern "C" name does not show its type.
-    untyped = [name for name in bare if not name.startswith("_Z")]
-    return [f"ATHREAD_VISIBLE({name})" for name in (typed or untyped or ["its name"])[:5]]
+    arguments = []
+    for symbol in bare:
+        name = names[symbol]
+        # An extern "C" name does not show its type, so it may always be the one.
+        if kernel_type.endswith(signatures[symbol].partition(name)[2]) and "swlink::" not in name:
+            overloads = {it for it in slave_side.values() if it.startswith(name + "(")}
+            pointer_type = kernel_type.replace(" (", " (*)(", 1)
+            arguments.append(f"static_cast<{pointer_type}>({name})" if len(overloads) > 1 else name)
+    return [f"ATHREAD_VISIBLE({argument})" for argument in arguments[:5] or ["its name"]]
 
 
 def _module_procedure(name: str, slave_side: List[str]) -> Optional[str]:
@@ -87,7 +93,9 @@ def _module_procedure(name: str, slave_side: List[str]) -> Optional[str]:
         return None
     procedure = re.escape(without_prefix(name)[:-1])
     # gfortran's spelling, then sw5f90's.
-    pattern = re.compile(rf"slave_(__\w+_MOD_{procedure}|{procedure}\.in\.\w+)", re.IGNORECASE)
+    pattern = re.compile(
+        rf"slave_(__\w+_MOD_(slave_)?{procedure}|{procedure}\.in\.\w+)", re.IGNORECASE
+    )
     options = [f"--alias {name}={symbol}" for symbol in slave_side if pattern.fullmatch(symbol)]
     if not options:
         return None
@@ -98,25 +106,26 @@ def _missing_function(name: str, signatures: Dict[str, str]) -> Optional[str]:
     if not name.startswith(PREFIX):
         return None
     wanted = demangle([name])[name]
-    return f"no slave input defines {wanted}" + _nearest(wanted, signatures)
+    return f"no slave input defines {wanted}" + _nearest(wanted, signatures, "_Z" in name)
 
 
-def _nearest(wanted: str, signatures: Dict[str, str]) -> str:
+def _nearest(wanted: str, signatures: Dict[str, str], is_cxx: bool) -> str:
     """The same name with other parameters or linkage first, then similar names."""
+    own_name = _last_name(wanted)
     by_name: Dict[str, List[str]] = {}
     for symbol, signature in signatures.items():
-        is_c = symbol != signature and not symbol.startswith(PREFIX + "_Z")
-        shown = f'extern "C" {signature}' if is_c else signature
-        by_name.setdefault(_last_name(signature), []).append(shown)
-
-    def closest() -> Iterator[str]:
-        for name in difflib.get_close_matches(_last_name(wanted), by_name, cutoff=0.65):
-            yield from difflib.get_close_matches(wanted, set(by_name[name]), cutoff=0)
-
-    found = list(closest())[:3]
-    if not found:
-        return "; is its object or library on the link line?"
-    return "; the nearest: " + "; ".join(found)
+        name, is_c = _last_name(signature), not symbol.startswith(PREFIX + "_Z")
+        # Among the C library's thousands of names, some resemble any other.
+        if name == own_name or is_c != is_cxx:
+            shown = f'extern "C" {signature}' if is_c and is_cxx else signature
+            by_name.setdefault(name, []).append(shown)
+    found = [
+        signature
+        for name in difflib.get_close_matches(own_name, by_name, cutoff=0.7 if is_cxx else 0.85)
+        for signature in difflib.get_close_matches(wanted, set(by_name[name]), cutoff=0)
+    ]
+    nearest = "; the nearest: " + "; ".join(found[:3]) if found else ""
+    return nearest if own_name in by_name else f"{nearest}; {_WHERE_IS_IT}"
 
 
 def _last_name(signature: str) -> str:

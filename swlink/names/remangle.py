@@ -9,6 +9,7 @@ Cutting the prefix out of the host's name keeps it well-formed, but not always c
 `slave_ns::f(ns::T)` the second `ns` becomes a back-reference. Such names are compared demangled.
 """
 
+import os
 import re
 from typing import Callable, Collection, Dict, Iterable, List, NamedTuple, Sequence, Set
 
@@ -65,7 +66,10 @@ def unprefixed(names: List[str], demangler: Demangler) -> Dict[str, List[str]]:
 
 
 def _component(name: str, start: int, length_end: int) -> Component:
-    end = length_end + int(name[start:length_end])
+    # The length counts bytes.
+    end = length_end + len(
+        os.fsdecode(os.fsencode(name[length_end:])[: int(name[start:length_end])])
+    )
     return Component(start, end, name[length_end + len(PREFIX) : end])
 
 
@@ -103,7 +107,7 @@ def _own_components(names: List[str], demangler: Demangler) -> Dict[str, List[Co
 
     def is_own(name: str, component: Component) -> bool:
         cut = _cut(name, [component])
-        before, after = _outline(qualified[name]), _outline(qualified[cut])
+        before, after = outline(qualified[name]), outline(qualified[cut])
         prefixed = PREFIX + component.rest
         return (
             bool(component.rest)
@@ -121,7 +125,7 @@ def _own_components(names: List[str], demangler: Demangler) -> Dict[str, List[Co
     }
 
 
-def _outline(qualified: str) -> List[str]:
+def outline(qualified: str) -> List[str]:
     """`a<int>::b[abi:x]` as [a, b]."""
     replaced = 1
     while replaced:
@@ -131,7 +135,7 @@ def _outline(qualified: str) -> List[str]:
 
 def _cut(name: str, components: Sequence[Component]) -> str:
     for start, end, rest in reversed(components):
-        name = f"{name[:start]}{len(rest)}{rest}{name[end:]}"
+        name = f"{name[:start]}{len(os.fsencode(rest))}{rest}{name[end:]}"
     return name
 
 

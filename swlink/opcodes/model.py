@@ -12,11 +12,15 @@ CONDITIONALS = (
     *("beq", "bne", "blt", "ble", "bgt", "bge", "blbc", "blbs"),
     *("fbeq", "fbne", "fblt", "fble", "fbgt", "fbge"),
 )
-# Only --relax needs these, to tell a floating-point value in register 27 from an address.
-FLOAT_OPERATIONS, FLOAT_TRANSFERS = ("faddd", "fcpys"), ("fldd", "fstd")
+# Only --relax needs these, to tell where a callee gives register 27 a value of its own.
+FLOAT_OPERATIONS = ("faddd", "fcpys")
+_OPERATIONS = ("addl", "addw", "subl", *FLOAT_OPERATIONS)
+_LOADS = ("ldw", "fldd", "flds")
+FOR_RELAXING = (*_OPERATIONS, *_LOADS, "fstd")
+WRITES_RA = (*REQUIRED, *_LOADS, *BRANCHES, *JUMPS)
 OPERANDS = {
-    **dict.fromkeys(REQUIRED + FLOAT_TRANSFERS, ("ra", "rb", "disp")),
-    **dict.fromkeys(("bis", *FLOAT_OPERATIONS), ("ra", "rb", "rc")),
+    **dict.fromkeys((*REQUIRED, *_LOADS, "fstd"), ("ra", "rb", "disp")),
+    **dict.fromkeys(("bis", *_OPERATIONS), ("ra", "rb", "rc")),
     "nop": (),
     "ret": ("rb",),
     **dict.fromkeys(("call", "jmp"), ("ra", "rb", "hint")),

@@ -8,8 +8,7 @@ from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.files import shipped
 from swlink.opcodes.model import (
-    FLOAT_OPERATIONS,
-    FLOAT_TRANSFERS,
+    FOR_RELAXING,
     OPERANDS,
     PROBED,
     REGISTER_OPERANDS,
@@ -74,13 +73,13 @@ class Template(NamedTuple):
         return form if predicted else None
 
 
-def _spellings(with_floats: bool) -> Tuple[List[Template], List[Template]]:
+def _spellings(for_relaxing: bool) -> Tuple[List[Template], List[Template]]:
     """Each mnemonic's first line, and each one's last."""
     first: Dict[str, Template] = {}
     last: Dict[str, Template] = {}
     for line in shipped("isa/probe.s").decode().splitlines():
         mnemonic = line.split()[0]
-        is_wanted = with_floats or mnemonic not in FLOAT_OPERATIONS + FLOAT_TRANSFERS
+        is_wanted = for_relaxing or mnemonic not in FOR_RELAXING
         if mnemonic in OPERANDS and is_wanted:
             last[mnemonic] = Template(mnemonic, line)
             first.setdefault(mnemonic, last[mnemonic])
@@ -92,9 +91,9 @@ def _source(templates: Sequence[Template]) -> str:
     return _PREAMBLE + "\n".join(rows) + "\n"
 
 
-def first_source(with_floats: bool) -> str:
+def first_source(for_relaxing: bool) -> str:
     """What `probe` assembles first, and most often all that it assembles."""
-    return _source(_spellings(with_floats)[0])
+    return _source(_spellings(for_relaxing)[0])
 
 
 def _learn_all(assemble: Assembler, templates: Sequence[Template]) -> Dict[str, Format]:
@@ -130,8 +129,8 @@ def _agree(probed: Format, recorded: Format) -> bool:
     return all(probed.encode(**row) == recorded.encode(**row) for row in rows)
 
 
-def probe(assemble: Assembler, with_floats: bool) -> Optional[Model]:
-    templates, others = _spellings(with_floats)
+def probe(assemble: Assembler, for_relaxing: bool) -> Optional[Model]:
+    templates, others = _spellings(for_relaxing)
     formats = _learn_all(assemble, templates)
     if not formats:
         required = _learn_all(assemble, templates[: len(REQUIRED)])

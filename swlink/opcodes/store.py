@@ -70,6 +70,8 @@ def _parse_format(mnemonic: str, row: Any) -> Format:
         if taken & fields[name].mask:
             raise ValueError(f"field {name} of {mnemonic} overlaps another")
         taken |= fields[name].mask
+    if mnemonic in REQUIRED and fields["disp"].unit << fields["disp"].width < 1 << 16:
+        raise ValueError(f"{mnemonic} lacks a 16-bit displacement")
     if not 0 <= opcode <= 0xFFFFFFFF:
         raise ValueError(f"bad opcode of {mnemonic}")
     return Format(mnemonic, opcode, fields)

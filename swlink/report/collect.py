@@ -1,7 +1,7 @@
 """Gather the facts about one executable, object or archive."""
 
 import re
-from typing import Hashable, List, NamedTuple, Optional, Set
+from typing import Hashable, Iterator, List, NamedTuple, Optional, Set
 
 from swlink.elf.archive import Archive, is_archive
 from swlink.elf.image import ET_DYN, ET_EXEC, ET_REL, Elf
@@ -13,6 +13,7 @@ from swlink.opcodes.model import GP, REQUIRED
 from swlink.options import Options
 from swlink.rewrite.code import Site
 from swlink.rewrite.hazards import find_hazards
+from swlink.rewrite.ldm import is_ldm
 from swlink.rewrite.loads import GOT, Load
 from swlink.rewrite.pipeline import plan_for, require_model, survey
 from swlink.rewrite.plan import TABLE_FULL, as_constant
@@ -64,17 +65,19 @@ def collect(path: str, options: Options, toolchain: Toolchain) -> Facts:
         return Facts(path, _KINDS[elf.kind], [part], [])
     archive = Archive(path, data)
     facts = Facts(path, "archive", [], [])
-    try:
-        for member in archive.members():
-            try:
-                elf = Elf(f"{path}({member.name})", archive.contents(member))
-                facts.parts.append(_read_part(elf, member.name, options, toolchain))
-            except SwlinkError as error:
-                facts.skipped.append(str(error))
-    except SwlinkError as error:
-        facts.skipped.append(f"the rest of {error}")
+    for member in archive.members(damage=facts.skipped):
+        try:
+            elf = Elf(f"{path}({member.name})", archive.contents(member))
+            facts.parts.append(_read_part(elf, member.name, options, toolchain))
+        except SwlinkError as error:
+            facts.skipped.append(str(error))
     if facts.skipped and not facts.parts:
-        raise SwlinkError(facts.skipped[0].replace("the rest of ", "", 1))
+        raise SwlinkError(facts.skipped[0])
+    # A member with no code does not show which chip it is for; the others do.
+    capacity = max((part.program.ldm.capacity for part in facts.parts), default=0)
+    for part in facts.parts:
+        if part.program.ldm.used <= capacity:
+            part.warnings.clear()
     return facts
 
 
@@ -145,9 +148,20 @@ def _add_executable(part: Part, options: Options) -> List[Load]:
     if found.obstacle:
         values = {load.value for load in found.loads if load.value is not None}
         part.slots.update(value for value in values if as_constant(value) is None)
+        unknown = (load.site for load in found.loads if load.value is None)
+        part.slots.update((site.symbol, site.addend) for site in unknown)
     else:
         part.slots.update(range(found.demand.slots))
+    part.warnings.extend(_blind_spots(program))
     return found.loads
+
+
+def _blind_spots(program: Program) -> Iterator[str]:
+    if program.code.sections and not program.symbols:
+        yield "it is stripped, so functions, the table and patched loads cannot be told"
+    for section in program.elf.sections:
+        if is_ldm(section) and section.takes_memory and section not in program.ldm.sections:
+            yield f"{section.name} is not counted as LDM: {program.ldm.misplacement(section)}"
 
 
 def _data_references(program: Program, loads: List[Load]) -> List[int]:

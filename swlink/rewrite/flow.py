@@ -41,13 +41,19 @@ def is_return(found: Instruction) -> bool:
     return found.mnemonic == "ret" or found.rb == RETURN_ADDRESS
 
 
+def is_switch(found: Instruction) -> bool:
+    """An indirect jump that is no call, no return and no tail call."""
+    is_jump = found.mnemonic in JUMPS and not is_call(found)
+    return is_jump and not is_return(found) and found.rb != CALLEE_ADDRESS
+
+
 class Flow:
     def __init__(self, code: SlaveCode, model: Model) -> None:
         self._code, self._model = code, model
         self.sources: Dict[int, List[int]] = {}
         for address, branch in branches(code, model):
             self.sources.setdefault(branch.target(address), []).append(address)
-        self._block_starts: Dict[Function, List[int]] = {}
+        self._cases: Dict[Function, List[int]] = {}
 
     def successors(self, address: int, found: Optional[Instruction]) -> Optional[List[int]]:
         """Where control goes next, stepping over calls. None where that cannot be told."""
@@ -55,22 +61,35 @@ class Flow:
             return [address + 4]
         if found.mnemonic in CONDITIONALS:
             return [address + 4, found.target(address)]
-        function = self._code.function_at(address)
         if is_call(found):
-            return [] if function and address + 4 == function.end else [address + 4]
+            return [address + 4]
         if found.mnemonic in BRANCHES:
             return [found.target(address)]
-        if is_return(found) or found.rb == CALLEE_ADDRESS:
+        if not is_switch(found):
             return []
-        return self._blocks_of(function) if function else None
+        function = self._code.function_at(address)
+        return self.cases(function) if function else None
 
-    def _blocks_of(self, function: Function) -> List[int]:
-        """Stands in for a switch's table: each branch target, and what follows a transfer."""
-        if function not in self._block_starts:
-            starts = self._block_starts[function] = []
-            for address in range(function.start + 4, function.end - 3, 4):
-                before = self._model.decode(self._code.word(address - 4))
-                transfers = before and before.mnemonic in BRANCHES + JUMPS and not is_call(before)
-                if transfers or address in self.sources:
-                    starts.append(address)
-        return self._block_starts[function]
+    def cases(self, function: Function) -> List[int]:
+        """Stands in for the function's jump tables: all its blocks, if it has a switch."""
+        if function not in self._cases:
+            addresses = range(function.start, function.end - 3, 4)
+            decoded = map(self._model.decode, map(self._code.word, addresses))
+            has_switch = any(found and is_switch(found) for found in decoded)
+            self._cases[function] = list(
+                filter(self._starts_block, addresses[1:] if has_switch else ())
+            )
+        return self._cases[function]
+
+    def may_be_switched_to(self, address: int) -> bool:
+        if not self._starts_block(address):
+            return False
+        function = self._code.function_at(address)
+        return function is None or address in self.cases(function)
+
+    def _starts_block(self, address: int) -> bool:
+        before = self._model.decode(self._code.word(address - 4))
+        transfers = (
+            before is not None and before.mnemonic in BRANCHES + JUMPS and not is_call(before)
+        )
+        return transfers or address in self.sources

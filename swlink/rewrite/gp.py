@@ -127,6 +127,8 @@ class GpFinder:
             address: kind == BRSGP or self._program.symbols.binding(symbol) == STB_LOCAL
             for address, kind, symbol, _ in code.relocations(BRANCHES)
         }
+        # A call that --relax made direct has no branch relocation, and may go anywhere.
+        stays.update((address, False) for site in code.sites for address in site.calls)
         found = []
         for address, branch in branches(code, self._model):
             target = branch.target(address)

@@ -3,7 +3,7 @@
 from itertools import compress, count
 from typing import Iterator, List, Optional, Tuple
 
-from swlink.elf.image import ET_REL, SHF_ALLOC, SHF_EXECINSTR
+from swlink.elf.image import ET_REL, SHF_ALLOC, SHF_EXECINSTR, SHT_NOBITS
 from swlink.elf.relocations import (
     BRANCHES,
     LITERAL,
@@ -15,6 +15,7 @@ from swlink.elf.relocations import (
 from swlink.elf.symbols import STT_SECTION
 from swlink.errors import first_few
 from swlink.names.demangle import demangle
+from swlink.opcodes.model import CALLEE_ADDRESS
 from swlink.rewrite.flow import branches, is_call
 from swlink.rewrite.loads import Load
 from swlink.rewrite.program import Program
@@ -32,7 +33,7 @@ def find_hazards(program: Program, loads: List[Load]) -> List[str]:
                 "compile the callee with -mslave",
             ),
             _describe(
-                list(_calls_into_slave(program)),
+                [*_calls_into_slave(program), *_slave_constructors(program)],
                 "host code calls slave code",
                 "start a kernel with athread_spawn",
             ),
@@ -73,7 +74,7 @@ def _calls_into_host(program: Program, loads: List[Load]) -> Iterator[Call]:
         (load.site.address, load.value or program.named_value(load.site) or 0)
         for load in loads
         if (load.value is None or len(code.sections) > 1 or load.value not in slave_span)
-        and load.site.calls
+        and (load.site.calls or _looks_like_call(program, load))
     ]
     decoded = {}
     relocated = code.relocations(BRANCHES)
@@ -93,6 +94,23 @@ def _calls_into_host(program: Program, loads: List[Load]) -> Iterator[Call]:
     for address, target in calls:
         if any(target in part for part in host_code):
             yield program.function_name(address), program.label_before(target)
+
+
+def _looks_like_call(program: Program, load: Load) -> bool:
+    """Without relocations, the address of code in $27 is all that there is to go by."""
+    if program.code.has_relocations or not program.model:
+        return False
+    word = program.code.word(load.site.address)
+    return program.model.ldl.fields["ra"].read(word) == CALLEE_ADDRESS
+
+
+def _slave_constructors(program: Program) -> Iterator[Call]:
+    """The host's start-up code calls what these tables list."""
+    for section in program.elf.sections:
+        if section.name in (".init_array", ".ctors") and section.kind != SHT_NOBITS:
+            for address in program.elf.contents(section)[: section.size & ~7].cast("Q"):
+                if program.code.holds(address):
+                    yield f"start-up ({section.name})", program.function_name(address)
 
 
 def _calls_into_slave(program: Program) -> Iterator[Call]:

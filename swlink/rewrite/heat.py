@@ -1,13 +1,12 @@
 """Which values deserve a slot when not all can have one."""
 
-from collections import Counter
 from typing import Dict, Iterable, List, Set, Tuple
 
-from swlink.names.demangle import PREFIX, demangle, without_prefix
+from swlink.names.demangle import PREFIX, demangle, run_demangler, without_prefix
+from swlink.names.remangle import outline
 from swlink.opcodes.model import Model
-from swlink.rewrite.code import SlaveCode
-from swlink.rewrite.flow import Flow, is_call
 from swlink.rewrite.loads import Load
+from swlink.rewrite.loops import loop_depths
 from swlink.rewrite.program import Program
 
 
@@ -25,49 +24,6 @@ def rank(
     return sorted(wanted, key=heat, reverse=True)
 
 
-def loop_depths(code: SlaveCode, model: Model) -> Dict[int, int]:
-    """For each address in a loop, the number of loops around it."""
-    flow = Flow(code, model)
-    depths: Dict[int, int] = Counter()
-    for head, sources in flow.sources.items():
-        function = code.function_at(head)
-        latches = []
-        for source in sources:
-            branch = model.decode(code.word(source))
-            if function and head <= source < function.end and branch and not is_call(branch):
-                latches.append(source)
-        if latches:
-            for address in _loop_body(code, model, flow, head, latches):
-                depths[address] += 1
-    return depths
-
-
-def _loop_body(
-    code: SlaveCode, model: Model, flow: Flow, head: int, latches: List[int]
-) -> Set[int]:
-    """What lies on a path from the head to a backward branch.
-
-    Nothing does where the branch only returns from a rare block that was moved out of line.
-    """
-    last = max(latches)
-    predecessors: Dict[int, List[int]] = {head: []}
-    pending = [head]
-    while pending:
-        address = pending.pop()
-        for successor in flow.successors(address, model.decode(code.word(address))) or ():
-            if head <= successor <= last:
-                if successor not in predecessors:
-                    pending.append(successor)
-                predecessors.setdefault(successor, []).append(address)
-    pending = [latch for latch in latches if latch in predecessors]
-    body = set(pending)
-    while pending:
-        earlier = set(predecessors[pending.pop()]) - body
-        body |= earlier
-        pending += earlier
-    return body
-
-
 def values_by_name(program: Program, loads: Iterable[Load]) -> Dict[str, Set[int]]:
     """Each loaded value under every name that a user might give to --prefer."""
     values: Dict[str, Set[int]] = {}
@@ -77,8 +33,11 @@ def values_by_name(program: Program, loads: Iterable[Load]) -> Dict[str, Set[int
                 if name:
                     values.setdefault(name.partition("+")[0], set()).add(load.value)
     spellings: Dict[str, Set[int]] = {}
-    for name, readable in demangle(values).items():
-        bare = readable.partition("(")[0]
-        for spelling in (name, without_prefix(name), readable, bare, PREFIX + bare):
-            spellings.setdefault(spelling, set()).update(values[name])
+    qualified = run_demangler(map(without_prefix, values), ["--no-params"])
+    for name, signature in demangle(values).items():
+        full = qualified[without_prefix(name)]
+        parts = outline(full)
+        for spelling in (name, without_prefix(name), signature, full, "::".join(parts), parts[-1]):
+            for prefix in ("", PREFIX):
+                spellings.setdefault(prefix + spelling, set()).update(values[name])
     return spellings

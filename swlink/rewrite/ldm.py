@@ -63,7 +63,7 @@ class Ldm:
             section
             for section in present
             if _is_sw5cc_ldm(section)
-            or (is_ldm(section) and (elf.kind == ET_REL or not self._misplacement(section)))
+            or (is_ldm(section) and (elf.kind == ET_REL or not self.misplacement(section)))
         ]
         self.used = self._measure()
         self.table_problem = self._check_table()
@@ -72,7 +72,7 @@ class Ldm:
         if not self.table:
             return None
         home = self.table.section
-        cause = self._misplacement(home) if is_ldm(home) else f"it is in {home.name}, not .ldm"
+        cause = self.misplacement(home) if is_ldm(home) else f"it is in {home.name}, not .ldm"
         if home.kind == SHT_NOBITS:
             cause = f"{home.name} has no contents in the file"
         if (self.table.address - self.base) % SLOT_BYTES:
@@ -144,9 +144,10 @@ class Ldm:
             raise self._elf.damaged(f"{TABLE_SYMBOL} lies outside its section")
         return Table(home, address, size // SLOT_BYTES)
 
-    def _misplacement(self, section: Section) -> Optional[str]:
+    def misplacement(self, section: Section) -> Optional[str]:
         if not self.base <= section.address < self.base + _FARTHEST:
-            return f"{section.name} is at {section.address:#x}, but the base is {self.base:#x}"
+            place = f"{section.name} is at {section.address:#x}"
+            return f"{place}, but the base is {self.base:#x}; check --ldm-base"
         for other in self._others:
             if other.end > self.base and other.address < section.address:
                 return f"{other.name} lies between the LDM base and it, as in an sw5cc link"

@@ -12,7 +12,7 @@ from swlink.opcodes.model import (
     CALLEE_ADDRESS,
     FLOAT_OPERATIONS,
     JUMPS,
-    REQUIRED,
+    WRITES_RA,
     Instruction,
     Model,
 )
@@ -72,7 +72,7 @@ class Liveness:
         if found is None:
             return None if self.names_as_source(word, CALLEE_ADDRESS) else [address + 4 + written]
         is_float = found.mnemonic.startswith("f")
-        writes_ra = found.mnemonic in (*REQUIRED, *BRANCHES, *JUMPS, "fldd")
+        writes_ra = found.mnemonic in WRITES_RA
         if found.rb == CALLEE_ADDRESS and not (written and found.mnemonic in FLOAT_OPERATIONS):
             return None
         if found.ra == CALLEE_ADDRESS and not writes_ra and not (written and is_float):
@@ -82,7 +82,7 @@ class Liveness:
                 return []
             written = _FLOAT_WRITTEN
         following = self._flow.successors(address, found)
-        if following is None:
+        if following is None or (found.mnemonic in JUMPS and is_call(found)):
             return None
         if found.mnemonic in BRANCHES and is_call(found):
             following = [*following, found.target(address)]

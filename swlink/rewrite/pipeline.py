@@ -36,7 +36,11 @@ class Rewrite(NamedTuple):
 
 
 def require_model(program: Program, options: Options) -> None:
-    if program.code.sites and not program.model:
+    code = program.code
+    # Without relocations, only a model can tell whether there are loads.
+    if not program.model and (
+        code.sites or (code.sections and not program.elf.has_kept_relocations)
+    ):
         cause = f"--isa {options.isa} does not decode its slave code" if options.isa else NO_MODEL
         raise SwlinkError(f"{program.elf.path}: {cause}; pass its --slave-cc, or the right --isa")
 
@@ -98,14 +102,14 @@ def rewrite(found: Survey, options: Options, cap: Optional[Cap] = None) -> Rewri
             f"{program.elf.path}: --strict: {counted(len(plan.left), 'GOT load')} left "
             f"({_reasons(plan)}) in {first_few(list(functions.values()))}"
         )
-    data = None
-    if plan.edits and program.model:
-        data = apply_plan(program, plan)
-        verdict = verify(program.rewritten(data), program.model, Original(program, found.loads))
-        if verdict.violations:
+    data = apply_plan(program, plan) if plan.edits else None
+    if program.model and (data or len(plan.left) < len(found.loads)):
+        output = program.rewritten(data) if data else program
+        violations = verify(output, program.model, Original(program, found.loads)).violations
+        if violations:
             raise SwlinkError(
-                f"{program.elf.path}: the patch failed its check and was not written: "
-                f"{first_few(verdict.violations)}; link again, or with --no-patch"
+                f"{program.elf.path}: the patched code failed its check, so nothing was written: "
+                f"{first_few(violations)}; link again, or with --no-patch"
             )
     return Rewrite(plan, data, _summary(found, plan), warnings)
 

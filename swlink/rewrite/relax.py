@@ -20,8 +20,8 @@ from swlink.opcodes.model import (
     DIVISION_RETURN,
     GP,
     JUMPS,
-    REQUIRED,
     RETURN_ADDRESS,
+    WRITES_RA,
     ZERO,
     Instruction,
     Model,
@@ -119,6 +119,8 @@ class Relaxer:
             sources = self._flow.sources.get(address, ())
             if address in self._entries or not all(span.start <= at < address for at in sources):
                 return None
+            if self._flow.may_be_switched_to(address):
+                return None
             holds_gp = holds_gp and address not in reached_without_gp
             word = self._code.word(address)
             found = self._model.decode(word)
@@ -157,6 +159,6 @@ class Relaxer:
 
     def _may_write_gp(self, word: int, found: Optional[Instruction]) -> bool:
         if found:
-            return (found.ra if found.mnemonic in (*REQUIRED, "fldd") else found.rc) == GP
+            return (found.ra if found.mnemonic in WRITES_RA else found.rc) == GP
         destinations = self._model.ldl.fields["ra"], self._model.formats["bis"].fields["rc"]
         return any(field.read(word) == GP for field in destinations)

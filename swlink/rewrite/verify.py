@@ -1,5 +1,6 @@
 """Check a patched executable by decoding it. The plan that produced it is never consulted."""
 
+from itertools import islice
 from typing import Dict, Hashable, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from swlink.elf.image import Section
@@ -20,6 +21,7 @@ from swlink.rewrite.relax import PAIR_BYTES, Relaxer, is_usual_link_register
 from swlink.table import SLOT_BYTES
 
 _CHUNK = 1 << 20
+_LISTED_PER_CHUNK = 20
 
 
 class Original(NamedTuple):
@@ -41,11 +43,10 @@ def verify(output: Program, model: Model, original: Optional[Original] = None) -
         if not output.elf.is_mapped(section)
     ]
     if original:
-        strays = list(_changes_outside_code(output, original.program))
-        if strays:
-            # The tables may differ too, so the loads of the two cannot be paired.
-            violations += strays
-            original = None
+        violations += _changes_outside_code(output, original.program)
+        old, new = original.program.code, output.code
+        if (old.start, old.end) != (new.start, new.end) or old.sites != new.sites:
+            original = None  # their loads cannot be paired
     sites = _SiteChecker(output, model, original)
     sites.check_all()
     return Verdict(violations + sites.violations, sites.patched, sites.weakly_checked)
@@ -73,8 +74,9 @@ def _changes_outside_code(output: Program, original: Program) -> Iterator[str]:
             stop = min(at + _CHUNK, start)
             was, now = bytes(old[at:stop]), bytes(new[at:stop])
             if was != now:
-                first = next(n for n, (one, other) in enumerate(zip(was, now)) if one != other)
-                yield f"bytes that no patch touches have changed, from file offset {at + first:#x}"
+                changed = (at + n for n, (one, other) in enumerate(zip(was, now)) if one != other)
+                for offset in islice(changed, _LISTED_PER_CHUNK):
+                    yield f"file offset {offset:#x}: a byte that no patch touches has changed"
         position = max(position, end)
 
 
@@ -190,17 +192,18 @@ class _SiteChecker:
         relaxer, gps = self._direct
         target = targets.pop()
         callee = earlier.value if earlier else self._output.named_value(site)
-        if callee is None:
-            self.weakly_checked += 1
-            skips_pair = relaxer.entry_gp(target - PAIR_BYTES) is not None
-            callee = target - PAIR_BYTES if skips_pair else target
-        if earlier and before:
-            gp = earlier.gp if before.rb == GP else None
-        else:
-            # Patching may have erased the evidence for the caller's gp.
-            gp = gps.at(site.address) or relaxer.entry_gp(callee)
-        if not self._is_plausible(site, callee) or relaxer.target(site, callee, gp) != target:
-            self._fail(site.address, f"a branch to {target:#x} is no sound call of {callee:#x}")
+        self.weakly_checked += callee is None
+
+        def is_sound(entry: int) -> bool:
+            if earlier and before:
+                gp = earlier.gp if before.rb == GP else None
+            else:
+                # Patching may have erased the evidence for the caller's gp.
+                gp = gps.at(site.address) or relaxer.entry_gp(entry)
+            return self._is_plausible(site, entry) and relaxer.target(site, entry, gp) == target
+
+        if not any(map(is_sound, [target, target - PAIR_BYTES] if callee is None else [callee])):
+            self._fail(site.address, f"the branch to {target:#x} is no sound call of its callee")
 
     def _branch_targets(self, site: Site) -> Set[int]:
         """Empty unless every use is a branch that links as the call did."""
