@@ -11,7 +11,8 @@ def function(name, body, exported=True):
     """`body` may use `;` for a new line."""
     lines = body.replace(";", "\n")
     binding = f".globl {name}\n" if exported else ""
-    return f"{binding}.type {name}, @function\n{name}:\n{lines}\n.size {name}, .-{name}\n"
+    size = "" if f".size {name}," in lines else f".size {name}, .-{name}\n"
+    return f"{binding}.type {name}, @function\n{name}:\n{lines}\n{size}"
 
 
 def restore_gp(number):

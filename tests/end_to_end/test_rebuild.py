@@ -1,0 +1,137 @@
+import pytest
+
+from tests.support.workspace import HOST, OUTPUT, SLAVE, links_run
+
+SECOND_KERNEL = "void second(void *out) { ((long *)out)[2] = 1000 % *(long *)out; }"
+USES_SECOND = "void slave_second(void *); void *keep = (void *)slave_second;"
+
+
+def rebuild(space, *line, options=()):
+    """Link over the previous output, require a clean build's bytes and words, and count links."""
+    again = space.link(*line, options=["-v", *options])
+    rebuilt = space.read("app")
+    (space / "app").unlink()
+    clean = space.link(*line, options=options)
+    assert rebuilt == space.read("app")
+    said = [text for text in again.stderr.splitlines() if "exit status" not in text]
+    assert [text for text in said if "swlink: run: " not in text] == clean.stderr.splitlines()
+    assert again.stdout == clean.stdout
+    return links_run(again)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "host.o slave.o",
+        "host.o slave.o -Wl,--gc-sections",
+        "host.o libk.a",
+        "libboth.a",
+        "libboth.a -Wl,--gc-sections",
+    ],
+)
+@pytest.mark.parametrize("options", [[], ["--relax"], ["--no-patch"]], ids=str)
+def test_a_rebuild_takes_one_link(space, objects, line, options):
+    space.archive("libk.a", "slave.o")
+    space.archive("libboth.a", *objects)
+    space.link(*line.split(), options=options)
+    assert rebuild(space, *line.split(), options=options) == 1
+
+
+def test_an_edit_that_keeps_the_guess_takes_one_link(space, objects):
+    space.link(*objects)
+    space.slave(SLAVE.replace("1000", "2000"))
+    assert rebuild(space, *objects) == 1
+    assert space.execute().startswith("15 285 ")
+
+
+def test_a_program_without_slave_code_takes_one_link(space):
+    space.link(space.host("int main() {}"))
+    assert rebuild(space, "host.o") == 1
+
+
+def test_a_kernel_added_removed_and_renamed(space, objects):
+    space.link(*objects)
+    for host, slave in [
+        (HOST + USES_SECOND, SLAVE + SECOND_KERNEL),
+        (HOST, SLAVE + SECOND_KERNEL),
+        (HOST + USES_SECOND, SLAVE + SECOND_KERNEL),
+        (HOST, SLAVE),
+        (HOST.replace("kernel", "renamed"), SLAVE.replace("kernel", "renamed")),
+    ]:
+        assert rebuild(space, space.host(host), space.slave(slave)) > 1
+        assert space.execute() == OUTPUT
+
+
+@pytest.mark.parametrize(
+    "home", ["own.o", "libown.a", "own.ld", "-Wl,--defsym=_Z12slave_kernelPv=own"]
+)
+def test_a_host_definition_replaces_an_alias(space, objects, home):
+    space.link(*objects)
+    space.host("void slave_kernel(void *out) { *(long *)out = 99; }", "own.cpp")
+    space.archive("libown.a", "own.o")
+    space.write("own.ld", "PROVIDE(_Z12slave_kernelPv = own);")
+    plain = space.host("void own(long *out) { *out = 99; }", "plain.c")
+    rebuild(space, *objects, plain, home)
+    assert space.execute().startswith("99 ")
+
+
+@pytest.mark.parametrize("how", ["archive", "gc", "gc in the driver"])
+def test_a_stale_alias_cannot_keep_itself_alive(space, objects, how):
+    """The second kernel refers to host data that refers to the second kernel."""
+    space.host(USES_SECOND, "glue.cpp")
+    space.slave("extern void *keep; void second(void *out) { *(void **)out = keep; }", "second.cpp")
+    line = [*objects, "glue.o", "second.o", "-Wl,--gc-sections"]
+    if how == "archive":
+        line = [*objects, space.archive("libloop.a", "glue.o", "second.o")]
+    elif how == "gc in the driver":
+        line[-1] = "-specs=" + space.write("gc.specs", "*link:\n+ --gc-sections\n")
+    space.host(
+        HOST.replace("athread_init();", "extern void *keep; athread_init(); results[7] = !keep;")
+    )
+    assert "2 aliases" in space.link(*line).stderr
+    space.host()
+    rebuild(space, *line)
+    assert b"slave__Z6secondPv" not in space.read("app")
+
+
+def test_a_table_that_grows_and_shrinks(space, objects):
+    space.link(*objects)
+    for source in (SLAVE + SECOND_KERNEL, SLAVE):
+        assert rebuild(space, "host.o", space.slave(source)) == 2
+
+
+def test_changed_options(space, objects):
+    space.link(*objects)
+    for options in (
+        ["--relax"],
+        ["--ldm-budget", "16"],
+        ["--no-patch"],
+        ["--ldm-size", "88"],
+        ["--ldm-base", "0x6000000000"],
+        [],
+    ):
+        rebuild(space, *objects, options=options)
+        assert space.execute() == OUTPUT
+    space.link(*objects, options=["--no-rename"], status=1)
+
+
+@pytest.mark.parametrize("damage", ["stripped", "truncated", "empty", "text", "foreign"])
+def test_a_useless_previous_output(space, objects, damage):
+    space.link(*objects, *(["-s"] if damage == "stripped" else []))
+    previous = space.read("app")
+    with open("/bin/true", "rb") as native:
+        contents = {
+            "truncated": previous[:-99],
+            "empty": b"",
+            "text": b"#!",
+            "foreign": native.read(),
+        }
+    space.write("app", contents.get(damage, previous))
+    assert rebuild(space, *objects) == 2
+
+
+def test_a_weak_kernel_arrives_in_a_program_that_had_no_slave_code(space, objects):
+    host = space.host(HOST.replace("void slave_kernel", "__attribute__((weak)) void slave_kernel"))
+    assert "no slave code" in space.link(host).stderr
+    rebuild(space, host, space.archive("libk.a", "slave.o"))
+    assert space.execute() == OUTPUT

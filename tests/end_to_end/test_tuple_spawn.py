@@ -1,0 +1,136 @@
+import re
+
+import pytest
+
+from tests.support.workspace import INCLUDE, ROOT
+
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+SHARED = """
+#include <tuple_spawn.hpp>
+struct Vector { Vector(double x, double y) : x(x), y(y) {} double x, y; };
+struct alignas(32) Block { long words[40]; };
+extern double result;
+"""
+HOST = """
+#include <cstdio>
+double result;
+void slave_nothing();
+void slave_add(int, double, double *), slave_subtract(int, double, double *);
+namespace geometry { int slave_dot(Vector, const Vector &, double &); }
+void slave_last(char, Block);
+template <class A, class B> void slave_sum(A, B);
+__attribute__((noinline)) void launch() { athread_spawn_tupled(slave_add, 1, 4, &result); }
+__attribute__((noinline)) void trample() { volatile char junk[999]; for (auto &c : junk) c = 1; }
+void finish() { trample(); athread_join(); std::printf("%g ", result); }
+int main() {
+  athread_init();
+  athread_spawn_tupled(slave_nothing); finish();
+  launch(); finish();
+  athread_spawn_tupled(slave_subtract, 'a', 2.5f, &result); finish();
+  athread_spawn_tupled(geometry::slave_dot, {1, 2}, Vector(3, 4), result); finish();
+  Block block = {}; block.words[39] = 6;
+  athread_spawn_tupled(slave_last, 1, block); block.words[39] = 0; finish();
+  athread_spawn_tupled(slave_sum<short, float>, 2, 0.5); finish();
+  launch();
+  athread_spawn_tupled(slave_add, 200, 200, &result);
+  std::printf("refused:%d ", athread_spawn_tupled(slave_add, 100, 100, &result)); finish();
+}
+"""
+SLAVE = """
+void nothing() { result = -1; }
+void add(int a, double b, double *c) { *c = a + b; }
+void subtract(int a, double b, double *c) { *c = a - b; }
+namespace geometry {
+int dot(Vector a, const Vector &b, double &c) { return c = a.x * b.x + a.y * b.y; }
+}
+void last(char c, Block block) { result = c + block.words[39]; }
+template <class A, class B> void sum(A a, B b) { result = a + b; }
+ATHREAD_VISIBLE(nothing); ATHREAD_VISIBLE(add); ATHREAD_VISIBLE(subtract);
+ATHREAD_VISIBLE(geometry::dot);
+ATHREAD_VISIBLE(last);
+ATHREAD_VISIBLE(sum<short, float>);
+"""
+EXPECTED = "-1 5 94.5 11 7 2.5 refused:1 5 "
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-std=c++11 -O0",
+        "-std=c++14 -O2",
+        "-std=c++17 -O3 -DSTAND_IN_PRO",
+        "-std=c++20 -O2 -ffunction-sections",
+    ],
+)
+def test_typed_launches(space, flags):
+    flags = [*flags.split(), *STRICT]
+    host, slave = space.host(SHARED + HOST, flags=flags), space.slave(SHARED + SLAVE, flags=flags)
+    done = space.link(
+        host, space.archive("libk.a", slave), "-Wl,--gc-sections", options=["--strict"]
+    )
+    assert space.execute() == EXPECTED
+    assert "warning" not in done.stderr
+
+
+def test_the_documented_dma_copy(space):
+    manual = (ROOT / "docs/kernels.md").read_text()
+    macro = re.search(r"    #include <slave.h>\n.*?while \(0\)\n", manual, re.DOTALL).group()
+    space.write(
+        "slave.h",
+        """enum { PE_MODE }; extern double result; extern int transfers;
+        inline void athread_get(int, void *from, void *to, int bytes, void *reply, int, int, int) {
+          __builtin_memcpy(to, from, bytes); *(int *)reply = bytes % 8 == 0; ++transfers; }""",
+    )
+    counted = HOST.replace(
+        "int main",
+        'int transfers; struct End { ~End() { std::printf("%d", transfers); } } end_;\nint main',
+    )
+    slave = space.slave(macro + SHARED + SLAVE, flags=["-O2", "-I.", *STRICT])
+    space.link(space.host(SHARED + counted), slave)
+    assert space.execute() == EXPECTED + "7"
+
+
+@pytest.mark.parametrize(
+    ("parameter", "cause"),
+    [
+        ("std::string", "copied bytewise"),
+        ("const int (&)[2]", "may be gone"),
+        ("std::initializer_list<int>", "may be gone"),
+    ],
+)
+def test_a_type_that_cannot_travel_in_the_pack(space, parameter, cause):
+    source = f"#include <string>\n#include <tuple_spawn.hpp>\nvoid slave_k({parameter});\n"
+    space.write("host.cpp", source + "int main() { athread_spawn_tupled(slave_k, {65, 66}); }")
+    assert cause in space.run("sw5g++", INCLUDE, "-c", "host.cpp", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("kernel", "argument"),
+    [
+        ("inline void k(int) {}", "k"),
+        ("void k(int) {} void k(double) {}", "static_cast<void (*)(int)>(k)"),
+    ],
+)
+def test_the_suggested_macro_mends_the_link(space, kernel, argument):
+    header = "#include <tuple_spawn.hpp>\n"
+    host = space.host(
+        header + "void slave_k(int); int main() { athread_spawn_tupled(slave_k, 1); }"
+    )
+    macro = f"ATHREAD_VISIBLE({argument})"
+    assert f"put {macro} after" in space.link(host, space.slave(header + kernel), status=1).stderr
+    space.link(host, space.slave(f"{header}{kernel} {macro};"))
+
+
+@pytest.mark.parametrize("name", ["nothing", "geometry::dot", "last", "sum<short, float>"])
+def test_a_forgotten_macro_is_spelled_out(space, name):
+    macro = f"ATHREAD_VISIBLE({name})"
+    source = SLAVE.replace(macro + ";", "template void sum(short, float);" * name.startswith("sum"))
+    message = space.link(space.host(SHARED + HOST), space.slave(SHARED + source), status=1).stderr
+    assert re.findall(r"ATHREAD_VISIBLE\(.*?\)", message) == [macro]
+
+
+def test_a_forgotten_macro_of_a_c_kernel(space):
+    host = '#include <tuple_spawn.hpp>\nextern "C" void slave_add(int);\n'
+    host += "int main() { athread_spawn_tupled(slave_add, 1); }"
+    slave = space.slave('extern "C" void add(int) {} extern "C" void other(int) {}')
+    assert "put ATHREAD_VISIBLE(add) after" in space.link(space.host(host), slave, status=1).stderr

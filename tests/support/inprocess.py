@@ -1,0 +1,27 @@
+"""The product's passes without a process around them, for tests that try thousands of files."""
+
+from swlink.elf.image import Elf
+from swlink.opcodes.store import recorded_models
+from swlink.options import Options
+from swlink.rewrite.program import Program
+from tests.support.reencode import to_sunway
+
+SOURCE = """
+extern long shared;
+__thread long counter;
+static long __attribute__((noinline)) first(long x) { return x / shared; }
+static long __attribute__((noinline)) second(long x) { return x + counter; }
+__attribute__((weak)) long named(long x) { return x < 5 ? first(x + 1) : second(x); }
+void kernel(void *out) { *(long *)out = named(3) + (long)named; }
+"""
+
+
+def patchable_sunway_file(space):
+    """Named and static callees, data, TLS, tail calls and a division, in SW26010's encoding."""
+    space.link_for_patch(space.host(), space.slave(SOURCE), slots=8)
+    to_sunway(space / "app", "sw26010").save(space / "sunway")
+    return space / "sunway"
+
+
+def open_program(data):
+    return Program(Elf("file", memoryview(data)), Options(), recorded_models(), tolerant=True)
