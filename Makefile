@@ -23,7 +23,7 @@ lint: $(VENV)/installed
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-bench: setup
+bench: setup dist/swlink.pyz
 	$(VENV)/bin/python -m tests.benchmarks.loads
 	$(VENV)/bin/python -m tests.benchmarks.speed
 

@@ -62,9 +62,8 @@ class Format:
         return word & self.opcode_mask == self.opcode
 
     def decode(self, word: int) -> "Instruction":
-        return Instruction(
-            self.mnemonic, **{name: it.read(word) for name, it in self.fields.items()}
-        )
+        operands = {name: field.read(word) for name, field in self.fields.items()}
+        return Instruction(self.mnemonic, **operands)
 
     def holds(self, **operands: int) -> bool:
         return all(self.fields[name].holds(value) for name, value in operands.items())

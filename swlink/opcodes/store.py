@@ -39,7 +39,8 @@ def load_model(name_or_path: str) -> Model:
         document = json.loads(text)
         if document["format"] != FILE_FORMAT:
             raise SwlinkError(
-                f"{name_or_path}: model format {document['format']!a} is unknown; upgrade swlink"
+                f"{name_or_path}: model format {document['format']!a} is not {FILE_FORMAT}; "
+                "upgrade swlink, or save the model again"
             )
         rows = document["instructions"]
         formats = {name: _parse_format(name, rows[name]) for name in (*REQUIRED, *rows)}
@@ -47,7 +48,7 @@ def load_model(name_or_path: str) -> Model:
             raise ValueError("ldl, ldi and ldih share an opcode")
         return Model(ascii(document["name"]).strip("'"), formats)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
-        cause = f"missing or unknown key {error!a}" if isinstance(error, KeyError) else error
+        cause = f"missing or unknown key {error}" if isinstance(error, KeyError) else error
         raise SwlinkError(
             f"{name_or_path}: not an opcode model ({cause}); save one with `swlink probe -o FILE`"
         ) from None

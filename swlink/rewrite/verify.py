@@ -20,7 +20,7 @@ from swlink.rewrite.program import WORD_MASK, Program
 from swlink.rewrite.relax import PAIR_BYTES, Relaxer, is_usual_link_register
 from swlink.table import SLOT_BYTES
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 16
 _LISTED_PER_CHUNK = 20
 
 

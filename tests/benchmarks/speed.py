@@ -8,9 +8,10 @@ from statistics import median
 
 from tests.benchmarks.application import build
 from tests.support.oracle import Binary
-from tests.support.workspace import SWLINK, Workspace, links_run
+from tests.support.workspace import ROOT, SWLINK, Workspace, links_run
 
 ALIAS = "-Wl,--defsym=_Z12slave_kernelPv=slave__Z6kernelPv"
+FORMS = {"installed": ROOT, "zipapp": ROOT / "dist/swlink.pyz"}
 # swlink as its console script starts it, and then its own accounts.
 ACCOUNTED = """
 import atexit, os
@@ -24,21 +25,28 @@ main()
 """
 
 
-def timed(space, *command):
+def timed(space, *command, **variables):
+    # An installed package has its bytecode cached. A zipapp never has.
+    cached = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(ROOT / "build/bytecode")}
     started = time.perf_counter()
-    done = space.run(*command)
+    done = space.run(*command, env={**cached, **variables})
     return time.perf_counter() - started, done
 
 
-def measure_links(space, scale, turns):
+def measure_links(space, scale, turns, forms):
     line = ["sw5g++", "-mhybrid", *build(space, scale)]
-    plain, runs = [], {"first link": [], "rebuild": []}
+    plain, runs = [], {}
     for _ in range(turns):
-        plain.append(timed(space, *line, ALIAS, "-Wl,-q", "-o", "plain")[0])
-        (space / "app").unlink(missing_ok=True)
-        for rows in runs.values():
-            seconds, done = timed(space, sys.executable, "-c", ACCOUNTED, "-v", *line, "-o", "app")
-            rows.append([seconds / plain[-1], links_run(done), *json.loads(done.stdout)])
+        for form in forms:
+            plain.append(timed(space, *line, ALIAS, "-Wl,-q", "-o", "plain")[0])
+            (space / "app").unlink(missing_ok=True)
+            for title in ("first link", "rebuild"):
+                command = [sys.executable, "-c", ACCOUNTED, *line, "-o", "app"]
+                seconds, done = timed(
+                    space, *command, PYTHONPATH=str(FORMS[form]), SWLINK_FLAGS="-v"
+                )
+                row = [seconds / plain[-1], links_run(done), *json.loads(done.stdout)]
+                runs.setdefault(f"{title}, {form}", []).append(row)
     assert space.execute() == space.execute("plain")
 
     tables = Binary(space / "plain").elf.iter_sections("SHT_RELA")
@@ -47,27 +55,29 @@ def measure_links(space, scale, turns):
     print(f"\nscale {scale}: {56_000 * scale} functions, {relocations} relocations, {size:.0f} MB")
     print(f"one -q link: {median(plain):.2f} s; median of {turns} turns")
     print(done.stderr.splitlines()[-1])
-    print(f"{'':12}{'ratio':>7}{'links':>7}{'swlink CPU s':>14}{'tools CPU s':>13}{'peak MB':>9}")
+    print(f"{'':22}{'ratio':>7}{'links':>7}{'swlink CPU s':>14}{'tools CPU s':>13}{'peak MB':>9}")
     figures = {title: [median(column) for column in zip(*rows)] for title, rows in runs.items()}
     for title, (ratio, links, own, tools, peak) in figures.items():
-        print(f"{title:12}{ratio:7.2f}{links:7.0f}{own:14.2f}{tools:13.2f}{peak:9.0f}")
+        print(f"{title:22}{ratio:7.2f}{links:7.0f}{own:14.2f}{tools:13.2f}{peak:9.0f}")
     print(f"memory target: {3 * size + 40:.0f} MB")
-    return figures["first link"]
+    return figures["first link, installed"]
 
 
 def measure_pass_through(space):
-    extra = []
-    for _ in range(40):
-        start = timed(space, sys.executable, "-c", "pass")[0]
-        extra.append(timed(space, *SWLINK, "true", "-c", "host.cpp")[0] - start)
-    print(f"\npass-through: {1000 * median(extra):.0f} ms above Python's own start")
+    print()
+    for form, swlink in (("installed", SWLINK), ("zipapp", [sys.executable, FORMS["zipapp"]])):
+        extra = []
+        for _ in range(40):
+            start = timed(space, sys.executable, "-c", "import os; os.execvp('true', ['true'])")[0]
+            extra.append(timed(space, *swlink, "true", "-c", "host.cpp")[0] - start)
+        print(f"pass-through, {form}: {1000 * median(extra):.0f} ms above Python's own start")
 
 
 def main():
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         measure_pass_through(Workspace(small))
-        once = measure_links(Workspace(small), 1, turns=7)
-        tenfold = measure_links(Workspace(large), 10, turns=3)
+        once = measure_links(Workspace(small), 1, turns=9, forms=FORMS)
+        tenfold = measure_links(Workspace(large), 10, turns=3, forms=["installed"])
     seconds, memory = tenfold[2] / once[2], tenfold[4] / once[4]
     print(f"\nten times the input: {seconds:.1f} times swlink's time, {memory:.1f} its memory")
 
