@@ -12,10 +12,10 @@ from tests.support.oracle import Binary
 def test_every_mode_gives_the_unpatched_output(space, seed):
     rng = random.Random(seed)
     line = [space.host(HOST)]
-    line += [
-        space.slave(text, f"s{n}.cpp", flags) for n, (text, flags) in enumerate(generate(seed))
-    ]
-    if rng.random() < 0.3:
+    files = generate(seed)
+    line += [space.slave(text, f"s{n}.cpp", flags) for n, (text, flags) in enumerate(files)]
+    # Small data is out of gp's range once there are several GOTs, and ld refuses that.
+    if rng.random() < 0.6 and not any("-msmall-data" in flags for _, flags in files):
         line.insert(rng.randint(2, 3), got_filler(space, "filler"))
     line += ["-lm_slave", *rng.choice(([], ["-Wl,--gc-sections"]))]
     space.link(*line, options=["--no-patch"])
