@@ -36,6 +36,7 @@ dist/swlink.pyz: $(PRODUCT)
 	tar -ch --exclude=__pycache__ swlink | tar -x -C build/zipapp
 	cp swlink/__main__.py build/zipapp
 	$(PYTHON) -m zipapp build/zipapp --python '/usr/bin/env python3' --output $@
+	chmod a+x $@
 
 setup: $(VENV)/installed $(TOOLCHAIN)
 

@@ -8,7 +8,7 @@ archive only if a member was taken, so those on the link line are looked up too.
 import os
 import re
 from contextlib import suppress
-from typing import Iterable, Iterator, List, NamedTuple, Optional, Set
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from swlink.elf.archive import Archive, is_archive
 from swlink.elf.image import ET_DYN, ET_REL, MAGIC, SHT_DYNSYM, SHT_SYMTAB, Elf
@@ -24,6 +24,7 @@ _OTHER_TRACE = re.compile(r"\S*ld: mode \w+|/\S+\.o")
 # A name, its COMDAT group, and a kind, of which 2 and 3 are undefined.
 _LTO_SYMBOL = re.compile(rb"([^\0]+)\0[^\0]*\0(.).{13}", re.DOTALL)
 _PREFIXED_COMPONENT = re.compile(rb"slave_(?<=\dslave_)")
+_SCRIPT_OPTIONS = ("T", "script", "dT", "default-script")
 _LTO_UNDEFINED = (b"\2", b"\3")
 
 
@@ -42,8 +43,8 @@ class InputObject:
 
 class InputArchive(NamedTuple):
     archive: Archive
-    # Where the linker last searched it; -1 if the trace does not say.
-    position: int
+    # Each place at which the linker searched it.
+    positions: Tuple[int, ...]
 
 
 def traced_file(line: str) -> Optional[str]:
@@ -67,17 +68,20 @@ class Inputs:
         # Linker scripts and --defsym, which may define any name that they mention.
         self.script_text = "\n".join(line.values("defsym"))
         # Whether every input can be read as the linker read it.
-        self.is_transparent = not line.has_sources
-        positions = dict.fromkeys(map(os.path.realpath, _named_on(line)), -1)
+        scripts = [_search(line, name) for name in line.values(*_SCRIPT_OPTIONS)]
+        self.is_transparent = all(scripts) and not (line.has_sources or line.values("specs"))
+        named = filter(None, [*scripts, *_archives_named_on(line)])
+        places: Dict[str, List[int]] = {os.path.realpath(path): [] for path in named}
         for position, text in enumerate(os.fsdecode(trace).splitlines()):
             path = traced_file(text)
             if path and os.path.basename(scratch) not in path:
-                positions[os.path.realpath(path)] = position
-        for path, position in positions.items():
+                places.setdefault(os.path.realpath(path), []).append(position)
+        for path, positions in places.items():
             try:
-                self._add(path, position)
+                self._add(path, tuple(positions))
             except SwlinkError:
                 self.is_transparent = False
+        self.is_transparent &= "INCLUDE" not in self.script_text
         # The trace lists a thin archive's members like objects on the line.
         thin_members: Set[str] = set()
         for archive, _ in self.archives:
@@ -116,22 +120,23 @@ class Inputs:
         texts += [each.archive.data for each in self.archives]
         return any(map(_PREFIXED_COMPONENT.search, texts))
 
-    def _add(self, path: str, position: int) -> None:
+    def _add(self, path: str, positions: Tuple[int, ...]) -> None:
         data = map_file(path)
         if is_archive(data):
-            self.archives.append(InputArchive(Archive(path, data), position))
+            self.archives.append(InputArchive(Archive(path, data), positions))
         elif data[:4] == MAGIC:
-            self.objects.append(InputObject(Elf(path, data), position))
+            self.objects.append(InputObject(Elf(path, data), min(positions, default=-1)))
         else:
             self.script_text += os.fsdecode(bytes(data))
 
 
-def _named_on(line: LinkLine) -> Iterator[str]:
+def _search(line: LinkLine, name: str, here_too: bool = True) -> Optional[str]:
     folders = line.values("L", "library-path") + os.environ.get("LIBRARY_PATH", "").split(":")
-    paths = [path for path in line.inputs if path.endswith(".a")]
-    paths += line.values("T", "script", "dT", "default-script")
+    paths = [os.path.join(folder, name) for folder in folders if folder]
+    return next(filter(os.path.isfile, [name, *paths] if here_too else paths), None)
+
+
+def _archives_named_on(line: LinkLine) -> Iterator[Optional[str]]:
+    yield from (path for path in line.inputs if path.endswith(".a") and os.path.isfile(path))
     for name in line.values("l", "library"):
-        file = name[1:] if name.startswith(":") else f"lib{name}.a"
-        found = filter(os.path.isfile, (os.path.join(folder, file) for folder in folders if folder))
-        paths += [next(found, "")]
-    return filter(os.path.isfile, paths)
+        yield _search(line, name[1:] if name.startswith(":") else f"lib{name}.a", here_too=False)

@@ -72,7 +72,7 @@ class LinkLine:
                 span += [at for at in [next(positions, None)] if at is not None]
                 value = self._words[span[-1]]
                 self._stops |= len(span) == 1  # the driver will say what is missing
-            elif word.startswith("--"):
+            elif word.startswith(("--", "-specs=", "-Ttext=", "-Tdata=", "-Tbss=")):
                 name, _, value = word.partition("=")
             elif word[:2] in ("-o", "-x", "-l", "-L", "-T"):
                 name, value = word[:2], word[2:]

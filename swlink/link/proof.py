@@ -68,9 +68,11 @@ class Reach:
             symbols.undefined() if self._whole_objects else self._named_by(holder, section)
         ):
             name = symbols.name(index)
+            if name in self._wrapped:
+                continue
             if name in self._unseen:
                 self._targets.append(self._unseen.pop(name))
-            elif name not in self._wrapped:
+            else:
                 self._pending.append((holder, index))
 
     def _named_by(self, holder: InputObject, section: Section) -> List[int]:
@@ -107,13 +109,18 @@ class Reach:
         if direct:
             may_lose = members and _is_weak(direct) and not _is_comdat(direct)
             return None if may_lose else direct
-        if len(members) != 1 or members[0][0].position < referred_at:
+        if len(members) != 1:
+            return None
+        (archive, positions), offset = members[0]
+        position = next((at for at in positions if at >= referred_at), None)
+        if position is None:
             return None
         if members[0] not in self._members:
-            (archive, position), offset = members[0]
             contents = archive.contents(archive.member_at(offset))
             self._members[members[0]] = InputObject(Elf(archive.path, contents), position)
         member = self._members[members[0]]
+        if member.lto_tables:
+            return None
         defined = member.symbols.defined_globals()
         return next(((member, at) for at in defined if member.symbols.raw_name(at) == name), None)
 

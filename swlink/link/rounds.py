@@ -6,7 +6,7 @@ A rebuild starts from the previous output's guess, and keeps it only on proof.
 
 import importlib
 import os
-from typing import TYPE_CHECKING, List, NamedTuple, Optional, Set, Tuple
+from typing import TYPE_CHECKING, List, NamedTuple, Optional, Tuple
 
 from swlink.elf.image import MAGIC, Elf
 from swlink.elf.symbols import Symbols
@@ -79,7 +79,11 @@ class Rounds:
         if not elf or not self._is_proved(guess, self._start(attempt), elf):
             return None
         outcome = self._converge(guess, elf)
-        return None if outcome.attempt.finished.status or self.sizer.depends_on_history else outcome
+        # A clean build might not have tried a table, and so not have met what stands in its way.
+        obstructed = guess.slots and outcome.survey and outcome.survey.obstacle
+        if outcome.attempt.finished.status or obstructed or self.sizer.depends_on_history:
+            return None
+        return outcome
 
     def _is_proved(self, guess: Guess, inputs: Inputs, elf: Elf) -> bool:
         """Whether each alias is still undefined, still means the same, and is still wanted."""
@@ -88,7 +92,9 @@ class Rounds:
         hosts = [host for host, _ in guess.aliases]
         if guess.plain:
             # Without -q the output does not list the weak references that stayed undefined.
-            return inputs.is_transparent and not inputs.mention_a_kernel()
+            return (
+                inputs.is_transparent and not elf.slave_sections and not inputs.mention_a_kernel()
+            )
         if not hosts:
             return True
         if not inputs.is_transparent or self.naming.extended((), hosts) != guess.aliases:
@@ -115,7 +121,7 @@ class Rounds:
         return self._derive(guess, self._open(attempt))[0]
 
     def _converge(self, guess: Guess, linked: Optional[Elf] = None) -> Outcome:
-        tried: Set[Guess] = set()
+        resizes = 0
         while True:
             attempt = self._link(guess)
             if attempt.finished.status:
@@ -127,9 +133,8 @@ class Rounds:
                     return Outcome(guess, attempt, None, self.naming.hints(guess.aliases, lenient))
             else:
                 better, found = self._derive(guess, linked or self._open(attempt))
-                tried.add(guess)
-                resizes = sum(earlier.aliases == better.aliases for earlier in tried)
-                if better in tried or resizes > _MOST_RESIZES:
+                resizes = resizes + 1 if better.aliases == guess.aliases else 0
+                if better == guess or resizes > _MOST_RESIZES:
                     return Outcome(guess, attempt, found, [])
                 del found  # a whole image, not to be held during the next round
             guess, linked = better, None

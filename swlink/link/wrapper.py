@@ -86,6 +86,10 @@ def _finish(rounds: Rounds, outcome: Outcome, options: Options, name: str, finis
     for warning in warnings:
         say(f"warning: {name}: {warning}")
     with explained(name, "write"):
+        if options.keep_temps:
+            shutil.copy(
+                outcome.attempt.output, os.path.join(os.path.dirname(finished), "unpatched")
+            )
         (shutil.copy if options.keep_temps else os.rename)(outcome.attempt.output, finished)
         if data:
             with open(finished, "r+b") as file:

@@ -56,7 +56,7 @@ def test_the_program_really_reads_the_table(space, objects):
 
 def test_only_the_loads_the_table_and_the_build_id_change(space, objects):
     space.link(*objects, options=["--keep-temps"])
-    before, after = Binary(next(space.path.glob(".swlink-*/round-2/app"))), Binary(space / "app")
+    before, after = Binary(next(space.path.glob(".swlink-*/unpatched"))), Binary(space / "app")
     allowed = {before.offset(site) + byte for site in before.sites() for byte in range(4)}
     for name in (".ldm", ".note.gnu.build-id"):
         section = before.section(name)

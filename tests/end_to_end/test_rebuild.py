@@ -2,16 +2,17 @@ import pytest
 
 from tests.support.workspace import HOST, OUTPUT, SLAVE, links_run
 
+KERNEL = "_Z12slave_kernelPv"
 SECOND_KERNEL = "void second(void *out) { ((long *)out)[2] = 1000 % *(long *)out; }"
 USES_SECOND = "void slave_second(void *); void *keep = (void *)slave_second;"
 
 
-def rebuild(space, *line, options=()):
+def rebuild(space, *line, options=(), **settings):
     """Link over the previous output, require a clean build's bytes and words, and count links."""
-    again = space.link(*line, options=["-v", *options])
+    again = space.link(*line, options=["-v", *options], **settings)
     rebuilt = space.read("app")
     (space / "app").unlink()
-    clean = space.link(*line, options=options)
+    clean = space.link(*line, options=options, **settings)
     assert rebuilt == space.read("app")
     said = [text for text in again.stderr.splitlines() if "exit status" not in text]
     assert [text for text in said if "swlink: run: " not in text] == clean.stderr.splitlines()
@@ -135,3 +136,45 @@ def test_a_weak_kernel_arrives_in_a_program_that_had_no_slave_code(space, object
     assert "no slave code" in space.link(host).stderr
     rebuild(space, host, space.archive("libk.a", "slave.o"))
     assert space.execute() == OUTPUT
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["including.ld", "-Lscripts -Wl,-T,insert.ld", "-specs=own.specs", f"-Wl,--wrap={KERNEL}"],
+)
+def test_a_definition_in_a_file_that_the_trace_does_not_list(space, objects, form):
+    space.link(*objects)
+    source = f"void own(long *out) {{ *out = 99; }} void __wrap_{KERNEL}(long *p) {{ own(p); }}"
+    provide = f"PROVIDE({KERNEL} = own);"
+    space.write("including.ld", f"INCLUDE {space.write('own.ld', provide)}")
+    space.write("scripts/insert.ld", f"SECTIONS {{ {provide} }} INSERT AFTER .bss;")
+    space.write("own.specs", f"*link:\n+ --defsym={KERNEL}=own\n")
+    rebuild(space, *objects, space.host(source, "own.c"), *form.split())
+    assert space.execute().startswith("99 ")
+
+
+def test_a_table_that_was_of_no_use_does_not_come_back(space, objects):
+    space.link(*objects, driver="sw5cc")
+    assert rebuild(space, *objects, driver="sw5cc") == 2
+
+
+def test_slave_code_arrives_with_a_table_of_its_own(space):
+    space.link(space.host("int main() {}"))
+    space.swlink("reserve", "--slots", "4")
+    rebuild(
+        space,
+        "got1.o",
+        space.host("long shared; int main() {}"),
+        space.slave(),
+        options=["--strict"],
+    )
+
+
+@pytest.mark.parametrize("libraries", ["-lmid -lrun -lk -lmid", "-Wl,-( -lrun -lmid -lk -Wl,-)"])
+def test_libraries_that_are_searched_twice_take_one_link(space, objects, libraries):
+    space.archive("libk.a", "slave.o")
+    space.archive("librun.a", space.host(HOST.replace("int main", "void run"), "run.cpp"))
+    space.archive("libmid.a", space.host("void run(); void mid() { run(); }", "mid.cpp"))
+    line = [space.host("void mid(); int main() { mid(); }"), "-L.", *libraries.split()]
+    space.link(*line)
+    assert rebuild(space, *line) == 1
