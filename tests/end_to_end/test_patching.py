@@ -86,6 +86,17 @@ def test_small_values_need_no_table(space, objects):
     assert Binary(space / "app").symbol("__got1") is None
 
 
+def test_a_value_just_past_16_bits_is_no_constant(space, objects):
+    values = (32767, -32768, 32768, -32769)
+    body = "".join(
+        f"ldl $1, missing{value:+}($29) !literal; stl $1, {8 * place}($9);"
+        for place, value in enumerate(values)
+    )
+    space.check("host.o", assemble(space, kernel(body), ".weak missing"))
+    assert space.execute().startswith("32767 -32768 32768 -32769 ")
+    assert space.report()["patched"] == {"slot": 2, "constant": 2, "direct": 0}
+
+
 def test_small_data_and_a_copy_of_gp(space, objects):
     body = """
         ldl $1, small($29) !gprel; ldi $1, 1($1); stl $1, small($29) !gprel
