@@ -27,7 +27,7 @@ def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
     if found.obstacle:
         fix = "" if "; " in found.obstacle else "; it is correct unpatched, or link it otherwise"
         raise SwlinkError(f"{path}: {found.obstacle}{fix}")
-    allowed = tightest(caps(program, options, table_is_fixed=True)[:-1])
+    allowed = tightest(caps(program, options))
     slots = min(found.demand.slots, allowed.slots)
     reserve = (
         f"link it with the object from `swlink reserve --slots {slots}` first on the line, "

@@ -5,7 +5,7 @@ from argparse import Namespace
 from swlink.commands.executable import open_executable
 from swlink.errors import SwlinkError, ascii_safe, counted, say, show
 from swlink.options import Options
-from swlink.rewrite.loads import DIRECT, GOT, NO_RELOCATIONS, find_loads
+from swlink.rewrite.loads import GOT, NO_RELOCATIONS, find_loads
 from swlink.rewrite.second_reader import lief_violations
 from swlink.rewrite.verify import Original, Verdict, verify
 from swlink.toolchain import Toolchain
@@ -22,15 +22,12 @@ def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
     model, loads = program.model, find_loads(program)
     if loads and not program.code.has_relocations:
         raise SwlinkError(f"{path}: its slave code was {NO_RELOCATIONS}; link with it")
-    if model and not model.knows_control_flow:
-        nops = (
-            model.decode(program.code.word(it.site.address)) for it in loads if it.form == DIRECT
+    words = (program.code.word(load.site.address) for load in loads)
+    if model and not model.knows_control_flow and any(map(model.is_nop, words)):
+        raise SwlinkError(
+            f"{path}: it has direct calls, and model {model.name} lacks the branches; "
+            "pass the --slave-cc or --isa that it was patched with"
         )
-        if any(found and found.mnemonic == "nop" for found in nops):
-            raise SwlinkError(
-                f"{path}: it has direct calls, and model {model.name} lacks the branches; "
-                "pass the --slave-cc or --isa that it was patched with"
-            )
 
     verdict = verify(program, model, original) if model else Verdict([], 0, 0)
     second_opinion = lief_violations(program)

@@ -5,7 +5,7 @@ import re
 import struct
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
-from swlink.errors import SwlinkError
+from swlink.errors import SwlinkError, damaged
 from swlink.files import map_file
 
 _MAGIC, _THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
@@ -81,20 +81,17 @@ class Archive:
         count = int.from_bytes(self._index[:width], "big")
         names = width * (count + 1)
         if names > len(self._index):
-            raise self._damaged("its index is cut short")
+            raise damaged(self.path, "its index is cut short")
         offsets = struct.unpack_from(f">{count}{self._index_width}", self._index, width)
         return list(zip(self._index[names:].split(b"\0"), offsets))
 
     def _header(self, offset: int) -> Tuple[bytes, int, int]:
         name, size, end = _HEADER.unpack(self._slice(offset, _HEADER.size))
         if end != b"`\n" or not size.strip().isdigit():
-            raise self._damaged(f"no member header at offset {offset}")
+            raise damaged(self.path, f"no member header at offset {offset}")
         return name.rstrip(), offset + _HEADER.size, int(size)
 
     def _slice(self, start: int, size: int, what: str = "a member") -> memoryview:
         if start + size > len(self.data):
-            raise self._damaged(f"{what} ends past the end of the file (truncated?)")
+            raise damaged(self.path, f"{what} ends past the end of the file (truncated?)")
         return self.data[start : start + size]
-
-    def _damaged(self, cause: str) -> SwlinkError:
-        return SwlinkError(f"{self.path}: damaged: {cause}; build or copy it again")

@@ -4,7 +4,7 @@ import os
 import struct
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
-from swlink.errors import SwlinkError
+from swlink.errors import SwlinkError, damaged
 
 MAGIC = b"\x7fELF"
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
@@ -97,7 +97,7 @@ class Elf:
         self.sections = self._read_sections(header[6], *header[11:14])
 
     def damaged(self, cause: str) -> SwlinkError:
-        return SwlinkError(f"{self.path}: damaged: {cause}; build or copy it again")
+        return damaged(self.path, cause)
 
     def require_sunway(self) -> None:
         if self.machine not in SUNWAY_MACHINES:
@@ -118,6 +118,9 @@ class Elf:
 
     def words(self, section: Section) -> List[int]:
         return self.contents(section)[: section.size & ~3].cast("I").tolist()
+
+    def addresses(self, section: Section) -> memoryview:
+        return self.contents(section)[: section.size & ~7].cast("Q")
 
     def table(self, section: Section, entry_size: int) -> memoryview:
         if section.entry_size != entry_size or section.size % entry_size:

@@ -67,8 +67,8 @@ class Inputs:
         self.archives: List[InputArchive] = []
         # Linker scripts and --defsym, which may define any name that they mention.
         self.script_text = "\n".join(line.values("defsym"))
-        # Whether every input can be read as the linker read it.
         scripts = [_search(line, name) for name in line.values(*_SCRIPT_OPTIONS)]
+        # Whether every input can be read as the linker read it.
         self.is_transparent = all(scripts) and not (line.has_sources or line.values("specs"))
         named = filter(None, [*scripts, *_archives_named_on(line)])
         places: Dict[str, List[int]] = {os.path.realpath(path): [] for path in named}

@@ -8,7 +8,7 @@ from swlink.link.line import LinkLine
 from swlink.options import Options
 from swlink.rewrite.loads import DYNAMIC
 from swlink.rewrite.pipeline import Survey, survey
-from swlink.rewrite.plan import Cap, caps, tightest
+from swlink.rewrite.plan import LDM_FULL, Cap, caps, tightest
 from swlink.rewrite.program import Program
 from swlink.table import SLOT_BYTES, TABLE_SYMBOL
 from swlink.toolchain import Toolchain
@@ -37,7 +37,8 @@ class Sizer:
         if found.obstacle or own_table:
             return found, 0
 
-        self.cap = tightest(self._learnt + caps(program, self._options, table_is_fixed=False))
+        room = Cap(max(0, ldm.free_bytes() // SLOT_BYTES), LDM_FULL)
+        self.cap = tightest([*self._learnt, *caps(program, self._options), room])
         if ldm.table:
             self._learnt = [self.cap]
         slots = min(found.demand.slots, self.cap.slots)

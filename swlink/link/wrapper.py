@@ -90,7 +90,9 @@ def _finish(rounds: Rounds, outcome: Outcome, options: Options, name: str, finis
             shutil.copy(
                 outcome.attempt.output, os.path.join(os.path.dirname(finished), "unpatched")
             )
-        (shutil.copy if options.keep_temps else os.rename)(outcome.attempt.output, finished)
+            shutil.copy(outcome.attempt.output, finished)
+        else:
+            os.rename(outcome.attempt.output, finished)
         if data:
             with open(finished, "r+b") as file:
                 file.write(data)
@@ -117,13 +119,13 @@ def _planned_commands(line: LinkLine, options: Options) -> List[str]:
     steps = [
         (
             "find the aliases and the table's size",
-            link_command(line, Guess(), output, None, True, True),
+            link_command(line, Guess(), output, None, lenient=True, trace=True),
         ),
         ("probe the opcodes", [] if options.isa else compile_command(compiler, "TMP/probe.s")),
         ("build the table", compile_command(compiler, "TMP/got1.c") if table else []),
         (
             "link; HOST and SLAVE stand for each alias found",
-            link_command(line, Guess(aliases), output, table, False, False),
+            link_command(line, Guess(aliases), output, table, lenient=False, trace=False),
         ),
     ]
     lines = [f"# {purpose}\n{shown(command)}" for purpose, command in steps if command]

@@ -29,7 +29,9 @@ def explain_missing(
 ) -> List[str]:
     """`kernels` are the slave functions that host code refers to."""
     slave_side = sorted(name for name in defined if name.startswith(PREFIX))
-    libm = [name for name in missing if name.startswith(PREFIX) and _LIBM.fullmatch(name[6:])]
+    libm = [
+        name for name in missing if name.startswith(PREFIX) and _LIBM.fullmatch(name, len(PREFIX))
+    ]
     hints = []
     if libm:
         functions = first_few([without_prefix(name) for name in libm])

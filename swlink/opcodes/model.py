@@ -91,6 +91,10 @@ class Instruction(NamedTuple):
         return address + 4 + self.offset
 
 
+def required_opcodes_differ(formats: Dict[str, Format]) -> bool:
+    return len({formats[name].opcode for name in REQUIRED}) == len(REQUIRED)
+
+
 class Model:
     def __init__(self, name: str, formats: Dict[str, Format]) -> None:
         self.name = name
@@ -105,6 +109,9 @@ class Model:
     @property
     def knows_control_flow(self) -> bool:
         return all(name in self.formats for name in ("nop", "bis", "call", "br", "beq", "bne"))
+
+    def is_nop(self, word: int) -> bool:
+        return "nop" in self.formats and self.formats["nop"].matches(word)
 
     def decode(self, word: int) -> Optional[Instruction]:
         if word not in self._decoded:

@@ -16,6 +16,7 @@ from swlink.opcodes.model import (
     Field,
     Format,
     Model,
+    required_opcodes_differ,
 )
 from swlink.opcodes.store import recorded_models
 
@@ -143,7 +144,7 @@ def probe(assemble: Assembler, for_relaxing: bool) -> Optional[Model]:
             formats = {**required, **_learn_any(assemble, templates[len(REQUIRED) :])}
             untried = [it for it in others if it not in templates and it.mnemonic not in formats]
             formats.update(_learn_any(assemble, untried))
-    if len({formats[name].opcode for name in REQUIRED}) < len(REQUIRED):
+    if not required_opcodes_differ(formats):
         return None
     if all(_may_have_64_registers(formats[name]) for name in REQUIRED):
         wide = [template._replace(register_bits=6) for template in templates]

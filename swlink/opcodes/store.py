@@ -16,6 +16,7 @@ from swlink.opcodes.model import (
     Field,
     Format,
     Model,
+    required_opcodes_differ,
 )
 
 FILE_FORMAT = 1
@@ -44,7 +45,7 @@ def load_model(name_or_path: str) -> Model:
             )
         rows = document["instructions"]
         formats = {name: _parse_format(name, rows[name]) for name in (*REQUIRED, *rows)}
-        if len({formats[name].opcode for name in REQUIRED}) < len(REQUIRED):
+        if not required_opcodes_differ(formats):
             raise ValueError("ldl, ldi and ldih share an opcode")
         return Model(ascii(document["name"]).strip("'"), formats)
     except (ValueError, TypeError, KeyError, RecursionError) as error:

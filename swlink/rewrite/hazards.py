@@ -108,7 +108,7 @@ def _slave_constructors(program: Program) -> Iterator[Call]:
     """The host's start-up code calls what these tables list."""
     for section in program.elf.sections:
         if section.name in (".init_array", ".ctors") and section.kind != SHT_NOBITS:
-            for address in program.elf.contents(section)[: section.size & ~7].cast("Q"):
+            for address in program.elf.addresses(section):
                 if program.code.holds(address):
                     yield f"start-up ({section.name})", program.function_name(address)
 

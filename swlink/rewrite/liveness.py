@@ -40,7 +40,7 @@ class Liveness:
         self._live: Set[int] = set()
         # Patched code is judged as it was compiled, so that a second look agrees with the first.
         for site in code.sites:
-            if model.formats["nop"].matches(code.word(site.address)):
+            if model.is_nop(code.word(site.address)):
                 self._dead.add(site.address)
                 self._live.update(site.calls)
 

@@ -11,7 +11,7 @@ from swlink.rewrite.apply import apply_plan
 from swlink.rewrite.hazards import find_hazards
 from swlink.rewrite.heat import values_by_name
 from swlink.rewrite.loads import DYNAMIC, GOT, NO_MODEL, NO_RELOCATIONS, Load, find_loads
-from swlink.rewrite.plan import Cap, Demand, Plan, assess, caps, make_plan, tightest
+from swlink.rewrite.plan import TABLE_FULL, Cap, Demand, Plan, assess, caps, make_plan, tightest
 from swlink.rewrite.program import Program
 from swlink.rewrite.verify import Original, verify
 from swlink.table import SLOT_BYTES
@@ -75,7 +75,8 @@ def plan_for(found: Survey, options: Options, preferred: Set[int], cap: Optional
     program = found.program
     if found.obstacle or not program.model:
         return Plan({}, {}, found.demand.left)
-    limits = caps(program, options, table_is_fixed=True)
+    table = program.ldm.table
+    limits = [*caps(program, options), Cap(table.slots if table else 0, TABLE_FULL)]
     limit = tightest([cap, *limits] if cap else limits)
     return make_plan(program, program.model, found.demand, limit, preferred)
 

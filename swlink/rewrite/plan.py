@@ -105,15 +105,12 @@ def _count_slots(program: Program, groups: List[List[Load]]) -> int:
     return total
 
 
-def caps(program: Program, options: Options, table_is_fixed: bool) -> List[Cap]:
-    """The limits on the number of slots. Of two that are equal, the first is the one to name."""
-    ldm = program.ldm
-    limits = [Cap(ldm.slots_in_reach(), OUT_OF_REACH)]
-    if options.ldm_budget is not None:
-        limits.insert(0, Cap(options.ldm_budget // SLOT_BYTES, OVER_BUDGET))
-    if table_is_fixed:
-        return [*limits, Cap(ldm.table.slots if ldm.table else 0, TABLE_FULL)]
-    return [*limits, Cap(max(0, ldm.free_bytes() // SLOT_BYTES), LDM_FULL)]
+def caps(program: Program, options: Options) -> List[Cap]:
+    """The limits on any table's slots. Of two that are equal, the first is the one to name."""
+    reach = Cap(program.ldm.slots_in_reach(), OUT_OF_REACH)
+    if options.ldm_budget is None:
+        return [reach]
+    return [Cap(options.ldm_budget // SLOT_BYTES, OVER_BUDGET), reach]
 
 
 def tightest(limits: List[Cap]) -> Cap:

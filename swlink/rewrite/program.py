@@ -29,7 +29,7 @@ class Program:
         self.ldm = Ldm(elf, self.symbols, self.model, options)
         got = elf.named(".got") if elf.kind != ET_REL else None
         self.got_start = got.address if got else 0
-        self.got = elf.contents(got)[: got.size & ~7].cast("Q") if got else memoryview(b"")
+        self.got = elf.addresses(got) if got else memoryview(b"")
         tls = [segment for segment in elf.segments if segment.kind == PT_TLS]
         self._thread_offset = max(_THREAD_CONTROL_BYTES, tls[0].alignment if tls else 0)
         self._labels: Optional[List[Tuple[int, int, int]]] = None

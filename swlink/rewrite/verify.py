@@ -14,11 +14,11 @@ from swlink.rewrite.loads import (
     Load,
     find_loads,
     is_got_load,
+    slot_of,
     table_values,
 )
 from swlink.rewrite.program import WORD_MASK, Program
 from swlink.rewrite.relax import PAIR_BYTES, Relaxer, is_usual_link_register
-from swlink.table import SLOT_BYTES
 
 _CHUNK = 1 << 16
 _LISTED_PER_CHUNK = 20
@@ -87,6 +87,7 @@ class _SiteChecker:
         self._output, self._code, self._model = output, output.code, model
         self._original = original
         self._table = table_values(output)
+        self._uses_table = False
         self._slots_read: Set[int] = set()
         self._rewritable: Set[int] = set()
         self._got_values = set(output.got)
@@ -107,7 +108,7 @@ class _SiteChecker:
                     continue
                 faults = len(self.violations)
                 self._check_site(site, word, load)
-                if key and faults == len(self.violations) and not self._is_nop(word):
+                if key and faults == len(self.violations) and not self._model.is_nop(word):
                     passed.add(key)
             self.patched += 1
             self._rewritable.add(site.address)
@@ -118,9 +119,6 @@ class _SiteChecker:
             for load in find_loads(self._output):
                 if load.form == GOT and load.problem in (DISAGREES, OUTSIDE_GOT):
                     self._fail(load.site.address, f"a GOT load is wrong: {load.problem}")
-
-    def _is_nop(self, word: int) -> bool:
-        return "nop" in self._model.formats and self._model.formats["nop"].matches(word)
 
     def _check_site(self, site: Site, word: int, earlier: Optional[Load]) -> None:
         found = self._model.decode(word)
@@ -133,7 +131,7 @@ class _SiteChecker:
                 self._fail(site.address, "a load that was already patched has changed")
         if earlier and before and earlier.problem:
             self._fail(site.address, f"patched, though {earlier.problem}")
-        elif self._is_nop(word):
+        elif self._model.is_nop(word):
             self._check_direct(site, earlier if before else None, before)
         elif found and found.mnemonic in ("ldl", "ldi") and found.rb == ZERO:
             self._check_register(site, found, before)
@@ -144,15 +142,15 @@ class _SiteChecker:
             self._fail(site.address, f"{word:#010x} is neither a GOT load nor a patched one")
 
     def _read(self, site: Site, load: Instruction) -> Optional[int]:
-        ldm = self._output.ldm
-        offset = ldm.base + load.disp - ldm.table.address if ldm.table else -1
-        if load.disp < 0 or offset % SLOT_BYTES or not 0 <= offset < SLOT_BYTES * len(self._table):
-            if not ldm.table_problem:
-                self._fail(site.address, f"LDM address {load.disp:#x} is no slot of the table")
-            self._slots_read.add(-1)
+        self._uses_table = True
+        if self._output.ldm.table_problem:
+            return None  # said once, by _check_table
+        slot = slot_of(self._output, load.disp)
+        if slot is None:
+            self._fail(site.address, f"LDM address {load.disp:#x} is no slot of the table")
             return None
-        self._slots_read.add(offset // SLOT_BYTES)
-        return self._table[offset // SLOT_BYTES]
+        self._slots_read.add(slot)
+        return self._table[slot]
 
     def _check_value(self, site: Site, value: int, earlier: Optional[Load]) -> None:
         expected = self._output.named_value(site)
@@ -227,7 +225,7 @@ class _SiteChecker:
 
     def _check_table(self) -> None:
         ldm = self._output.ldm
-        if self._slots_read:
+        if self._uses_table:
             problem = ldm.table_problem or ldm.base_problem(self._code, self._model)
             self.violations += [problem] if problem else []
         if self.patched and self._output.elf.is_dynamic:
