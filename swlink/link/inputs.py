@@ -65,8 +65,8 @@ class Inputs:
     def __init__(self, line: LinkLine, trace: bytes, scratch: str) -> None:
         self.objects: List[InputObject] = []
         self.archives: List[InputArchive] = []
-        # Linker scripts and --defsym, which may define any name that they mention.
-        self.script_text = "\n".join(line.values("defsym"))
+        # Mapped, not read: a file that is no object may also be large data under `-b binary`.
+        self._scripts = [memoryview(os.fsencode(text)) for text in line.values("defsym")]
         scripts = [_search(line, name) for name in line.values(*_SCRIPT_OPTIONS)]
         # Whether every input can be read as the linker read it.
         self.is_transparent = all(scripts) and not (line.has_sources or line.values("specs"))
@@ -81,7 +81,6 @@ class Inputs:
                 self._add(path, tuple(positions))
             except SwlinkError:
                 self.is_transparent = False
-        self.is_transparent &= "INCLUDE" not in self.script_text
         # The trace lists a thin archive's members like objects on the line.
         thin_members: Set[str] = set()
         for archive, _ in self.archives:
@@ -120,6 +119,11 @@ class Inputs:
         texts += [each.archive.data for each in self.archives]
         return any(map(_PREFIXED_COMPONENT.search, texts))
 
+    def scripts_may_define(self, names: Iterable[str]) -> bool:
+        """Whether a linker script or a --defsym mentions one of them, or includes another file."""
+        words = (re.escape(os.fsencode(word)) for word in ("INCLUDE", *names))
+        return any(map(re.compile(b"|".join(words)).search, self._scripts))
+
     def _add(self, path: str, positions: Tuple[int, ...]) -> None:
         data = map_file(path)
         if is_archive(data):
@@ -127,7 +131,7 @@ class Inputs:
         elif data[:4] == MAGIC:
             self.objects.append(InputObject(Elf(path, data), min(positions, default=-1)))
         else:
-            self.script_text += os.fsdecode(bytes(data))
+            self._scripts.append(data)
 
 
 def _search(line: LinkLine, name: str, here_too: bool = True) -> Optional[str]:

@@ -99,7 +99,7 @@ class Rounds:
             return True
         if not inputs.is_transparent or self.naming.extended((), hosts) != guess.aliases:
             return False
-        if any(host in inputs.script_text for host in hosts):
+        if inputs.scripts_may_define(hosts):
             return False
         symbols = Symbols(elf)
         whole_objects = symbols.find(GC_CANARY) is not None and not self._line.values("gc-sections")
