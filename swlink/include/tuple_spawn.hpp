@@ -40,9 +40,13 @@ template <class Parameter> struct argument {
                 "a kernel's arguments are copied bytewise: pass a pointer to this type instead");
   static_assert(!borrows<value_type>::value,
                 "the elements may be gone before the kernel runs: pass a std::array or a pointer");
+  // The reference that selects a trivial constructor, and not a template one.
+  typedef typename std::conditional<std::is_copy_constructible<value_type>::value,
+                                    const value_type &, value_type &&>::type source;
+  typedef typename std::conditional<std::is_reference<Parameter>::value, Parameter, source>::type passed;
   value_type value;
-  explicit argument(const value_type &given) : value(given) {}
-  Parameter get() { return static_cast<Parameter>(value); }
+  explicit argument(const value_type &given) : value(const_cast<source>(given)) {}
+  passed get() { return static_cast<passed>(value); }
 };
 
 // A reference through which the kernel may write stays a reference to the host's object.

@@ -72,6 +72,26 @@ def test_typed_launches(space, flags):
     assert "warning" not in done.stderr
 
 
+@pytest.mark.parametrize("standard", ["-std=c++11", "-std=c++20"])
+def test_types_with_unusual_constructors(space, standard):
+    shared = """#include <tuple_spawn.hpp>
+    struct Moved { int n; Moved(int n) : n(n) {} Moved(Moved &&) = default; };
+    struct Greedy { int n = 3; Greedy() {} template <class T> Greedy(T &) : n(9) {} };
+    """
+    host = """void slave_k(Moved, const Moved &, Moved &&, Greedy, int *);
+    int main() {
+      int n; athread_init(); athread_spawn_tupled(slave_k, 1, 2, 4, Greedy(), &n); athread_join();
+      __builtin_printf("%d", n);
+    }"""
+    slave = """void k(Moved a, const Moved &b, Moved &&c, Greedy d, int *n) {
+      *n = 1000 * a.n + 100 * b.n + 10 * c.n + d.n;
+    }
+    ATHREAD_VISIBLE(k);"""
+    flags = [standard, *STRICT]
+    space.link(space.host(shared + host, flags=flags), space.slave(shared + slave, flags=flags))
+    assert space.execute() == "1243"
+
+
 def test_the_documented_dma_copy(space):
     manual = (ROOT / "docs/kernels.md").read_text()
     macro = re.search(r"    #include <slave.h>\n.*?while \(0\)\n", manual, re.DOTALL).group()
