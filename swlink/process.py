@@ -77,7 +77,7 @@ def shown(command: Sequence[str]) -> str:
 class Job:
     """A running child. It leads a process group, since gcc does not pass signals on to ld."""
 
-    def __init__(self, command: Sequence[str], verbose: bool) -> None:
+    def __init__(self, command: Sequence[str], verbose: bool, in_english: bool) -> None:
         self._program = command[0]
         self._verbose = verbose
         if verbose:
@@ -89,6 +89,7 @@ class Job:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
+                env={**os.environ, "LANGUAGE": "C"} if in_english else None,
                 close_fds=False,  # make's jobserver
                 start_new_session=True,
             )
@@ -129,9 +130,9 @@ class Runner:
                 if job.child.returncode is None:
                     job.stop(_received[0] if _received else signal.SIGTERM)
 
-    def start(self, command: Sequence[str]) -> Job:
+    def start(self, command: Sequence[str], in_english: bool = False) -> Job:
         with signals_held():
-            self._jobs.append(Job(command, self._verbose))
+            self._jobs.append(Job(command, self._verbose, in_english))
         return self._jobs[-1]
 
     def run(self, command: Sequence[str], stdin: bytes = b"") -> Finished:

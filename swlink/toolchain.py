@@ -52,7 +52,7 @@ class Toolchain:
         self._driver = tuple(driver)
         self._for_relaxing = options.relax
         self._runner = runner
-        self._scratch = scratch
+        self._scratch = os.path.join(os.curdir, scratch)  # so that no path looks like an option
         self._started: Dict[Tuple[Command, str], Tuple[Job, str]] = {}
         self._objects: Dict[Tuple[Command, str], Optional[str]] = {}
         self._probed: Dict[Command, Optional[Model]] = {}

@@ -42,6 +42,10 @@ class Archive:
                 self._index = bytes(self._slice(start, size))
             self._first = start + size + size % 2
 
+    @property
+    def has_index(self) -> bool:
+        return bool(self._index)
+
     def members(self, damage: Optional[List[str]] = None) -> Iterator[Member]:
         """With `damage`, a broken header is noted there, and the next sound one is sought."""
         offset = self._first

@@ -1,7 +1,8 @@
 """A symbol table, held as columns so that a large one costs little until it is read."""
 
+import os
 from itertools import compress, count
-from typing import List, Optional, Sequence
+from typing import Iterable, Iterator, List, Optional, Sequence
 
 from swlink.elf.image import (
     SHN_XINDEX,
@@ -15,6 +16,11 @@ from swlink.elf.image import (
 STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE, STT_TLS = 0, 1, 2, 3, 4, 6
 STB_LOCAL, STB_WEAK = 0, 2
 SHN_UNDEF, SHN_LORESERVE = 0, 0xFF00
+
+
+def unversioned(name: bytes) -> bytes:
+    """`f@@V1`, the default version, also defines `f`."""
+    return name.partition(b"@@")[0]
 
 
 class Symbols:
@@ -64,15 +70,19 @@ class Symbols:
         return self._elf.section_at(home) if SHN_UNDEF < home < SHN_LORESERVE else None
 
     def find(self, name: str) -> Optional[int]:
-        """The defined symbol with this ASCII name. Names share tails, so any match may be it."""
+        """The defined symbol with this name."""
+        return next(filter(self.is_defined, self.named([name])), None)
+
+    def named(self, names: Iterable[str]) -> Iterator[int]:
+        """Names share tails, so each place where one stands in the strings may be it."""
         offsets = set()
-        needle = name.encode() + b"\0"
-        offset = self.strings.data.find(needle)
-        while offset >= 0:
-            offsets.add(offset)
-            offset = self.strings.data.find(needle, offset + 1)
-        matches = compress(count(), map(offsets.__contains__, self._name_offsets))
-        return next(filter(self.is_defined, matches), None) if offsets else None
+        for name in names:
+            needle = os.fsencode(name) + b"\0"
+            offset = self.strings.data.find(needle)
+            while offset >= 0:
+                offsets.add(offset)
+                offset = self.strings.data.find(needle, offset + 1)
+        return compress(count(), map(offsets.__contains__, self._name_offsets if offsets else ()))
 
     def undefined(self) -> List[int]:
         return [index for index, home in enumerate(self._homes) if not home and index]

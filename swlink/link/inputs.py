@@ -12,7 +12,7 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tu
 
 from swlink.elf.archive import Archive, is_archive
 from swlink.elf.image import ET_DYN, ET_REL, MAGIC, SHT_DYNSYM, SHT_SYMTAB, Elf
-from swlink.elf.symbols import Symbols
+from swlink.elf.symbols import Symbols, unversioned
 from swlink.errors import SwlinkError
 from swlink.files import map_file
 from swlink.link.line import LinkLine
@@ -20,7 +20,11 @@ from swlink.names.demangle import PREFIX
 
 # A path; `(archive)member`; or `-lname (path)`.
 _TRACED = re.compile(r"\((?P<archive>.+)\)[^()/]+|-l\S+ \((?P<library>.+)\)")
-_OTHER_TRACE = re.compile(r"\S*ld: mode \w+|/\S+\.o")
+_MODE_TRACE = re.compile(r"\S*ld: mode \w+")
+# What the driver compiled for this link, and has deleted.
+_TEMPORARY_OBJECT = re.compile(r"(/.+|\S+)\.o")
+# A name in a script before `=`, `+=` and the like, or before a comment that may hide one.
+_ASSIGNED = re.compile(rb'(?<![\w.$\x80-\xff])([\w.$\x80-\xff]+)"?\s*(?:[-+*/<>&|]{0,2}=|/\*)')
 # A name, its COMDAT group, and a kind, of which 2 and 3 are undefined.
 _LTO_SYMBOL = re.compile(rb"([^\0]+)\0[^\0]*\0(.).{13}", re.DOTALL)
 _PREFIXED_COMPONENT = re.compile(rb"slave_(?<=\dslave_)")
@@ -55,7 +59,9 @@ def traced_file(line: str) -> Optional[str]:
 
 def without_trace(stdout: bytes) -> bytes:
     def is_trace(line: str) -> bool:
-        return bool(traced_file(line) or _OTHER_TRACE.fullmatch(line))
+        return bool(
+            traced_file(line) or _MODE_TRACE.fullmatch(line) or _TEMPORARY_OBJECT.fullmatch(line)
+        )
 
     lines = stdout.splitlines(keepends=True)
     return b"".join(line for line in lines if not is_trace(os.fsdecode(line).rstrip("\n")))
@@ -76,6 +82,8 @@ class Inputs:
             path = traced_file(text)
             if path and os.path.basename(scratch) not in path:
                 places.setdefault(os.path.realpath(path), []).append(position)
+            elif not path and _TEMPORARY_OBJECT.fullmatch(text):
+                self.is_transparent = False
         for path, positions in places.items():
             try:
                 self._add(path, tuple(positions))
@@ -111,6 +119,7 @@ class Inputs:
         for archive, _ in self.archives:
             with suppress(SwlinkError):
                 found += [name for name, _ in archive.definitions()]
+        found = list(map(unversioned, found))
         return {os.fsdecode(name) for name in found if name in exact or name.find(prefix) >= 0}
 
     def mention_a_kernel(self) -> bool:
@@ -119,15 +128,20 @@ class Inputs:
         texts += [each.archive.data for each in self.archives]
         return any(map(_PREFIXED_COMPONENT.search, texts))
 
-    def scripts_may_define(self, names: Iterable[str]) -> bool:
-        """Whether a linker script or a --defsym mentions one of them, or includes another file."""
-        words = (re.escape(os.fsencode(word)) for word in ("INCLUDE", *names))
-        return any(map(re.compile(b"|".join(words)).search, self._scripts))
+    def assigned_names(self) -> Optional[Set[str]]:
+        """What linker scripts and --defsym may define. None if a script includes another."""
+        if any(re.search(b"INCLUDE", script) for script in self._scripts):
+            return None
+        return {os.fsdecode(name) for script in self._scripts for name in _ASSIGNED.findall(script)}
 
     def _add(self, path: str, positions: Tuple[int, ...]) -> None:
         data = map_file(path)
         if is_archive(data):
-            self.archives.append(InputArchive(Archive(path, data), positions))
+            archive = Archive(path, data)
+            self.archives.append(InputArchive(archive, positions))
+            # --whole-archive needs no index, and then only the members tell what they define.
+            for member in () if archive.has_index else archive.members():
+                self.objects.append(InputObject(Elf(path, archive.contents(member)), -1))
         elif data[:4] == MAGIC:
             self.objects.append(InputObject(Elf(path, data), min(positions, default=-1)))
         else:

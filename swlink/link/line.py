@@ -33,6 +33,12 @@ class LinkLine:
     def is_final_link(self) -> bool:
         return not self._stops and bool(self.inputs or self.values("l", "library"))
 
+    @property
+    def may_read(self) -> "list[str]":
+        """The inputs, and the options' values, of which some are scripts and lists."""
+        options = self.driver_options + self.linker_options
+        return self.inputs + [value for name, value in options if name not in syntax.REPORTS]
+
     def values(self, *names: str) -> "list[str]":
         """Of options that mean the same to the driver and the linker."""
         options = self.driver_options + self.linker_options
@@ -74,7 +80,7 @@ class LinkLine:
                 self._stops |= len(span) == 1  # the driver will say what is missing
             elif word.startswith(("--", "-specs=", "-Ttext=", "-Tdata=", "-Tbss=")):
                 name, _, value = word.partition("=")
-            elif word[:2] in ("-o", "-x", "-l", "-L", "-T"):
+            elif word[:2] in ("-o", "-x", "-l", "-L", "-T") and word != "-openmp":
                 name, value = word[:2], word[2:]
             elif word.startswith("-MF"):
                 name, value = word[:3], word[3:]
@@ -129,7 +135,7 @@ class LinkLine:
             if name in ("o", "output"):
                 self.output = value
                 dropped += span
-            elif name in ("s", "strip-a", "strip-al", "strip-all"):
+            elif name in syntax.LINKER_STRIPS:
                 self.strip_option = self.for_linker([word])
                 dropped += span
             else:

@@ -89,7 +89,7 @@ class Linker:
         self._line, self._runner, self._scratch = line, runner, scratch
         self._meanwhile = meanwhile
         self._attempts: Dict[Tuple[Guess, bool], Attempt] = {}
-        reads_stdin = sys.stdin and any(path in STANDARD_INPUTS for path in line.inputs)
+        reads_stdin = sys.stdin and any(path in STANDARD_INPUTS for path in line.may_read)
         self._stdin = sys.stdin.buffer.read() if reads_stdin else b""
 
     def link(
@@ -124,7 +124,7 @@ class Linker:
                     file.write(response_text(command[len(self._line.driver) :]))
                 command = [*self._line.driver, f"@{folder}.rsp"]
         try:
-            job = self._runner.start(command)
+            job = self._runner.start(command, in_english=lenient)
             self._meanwhile()
             finished = job.wait(self._stdin)
         finally:
@@ -133,12 +133,14 @@ class Linker:
         return Attempt(finished._replace(stdout=stdout), finished.stdout, output, table, reports)
 
     def _collect_reports(self) -> Dict[str, bytes]:
-        """They name temporaries, so they must not stay where make would read them."""
+        """Those that name temporaries must not stay where make would read them."""
         reports = {}
         for path in filter(os.path.isfile, report_paths(self._line)):
-            reports[path] = read_file(path)
-            with suppress(OSError):
-                os.unlink(os.path.realpath(path))
+            text = read_file(path)
+            if os.fsencode(os.path.basename(self._scratch)) in text:
+                reports[path] = text
+                with suppress(OSError):
+                    os.unlink(os.path.realpath(path))
         return reports
 
     def _scrub(self, text: bytes, attempt: Attempt) -> bytes:

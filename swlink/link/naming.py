@@ -4,7 +4,7 @@ import os
 import re
 from typing import Dict, Iterable, List, Optional, Sequence, Set, Tuple
 
-from swlink.elf.image import Elf
+from swlink.elf.image import SHT_RELA, Elf
 from swlink.elf.relocations import read_relocations, relocation_sections
 from swlink.elf.symbols import STB_LOCAL, STB_WEAK, STT_FUNC, Symbols
 from swlink.link.inputs import Inputs
@@ -15,8 +15,10 @@ from swlink.table import TABLE_SYMBOL
 from swlink.toolchain import Toolchain
 
 Aliases = Tuple[Tuple[str, str], ...]
-# Whatever the language of the message, a name stands in ASCII or Chinese quotes.
-_QUOTED_NAME = re.compile(rb"(?:[`'\"]|\xe2\x80[\x98\x9c])([\w.$]+)")
+# A lenient link speaks English. Its messages also quote defined names: "in function `f'".
+_UNDEFINED = re.compile(
+    rb"undefined (?:reference to|symbol) `([^']+)'|symbol `([^']+)' (?:isn't|not) defined"
+)
 
 
 class Naming:
@@ -28,11 +30,13 @@ class Naming:
         self.defined: Set[str] = set()
         self.warnings: Set[str] = set()
         self._missing: Set[str] = set()
+        # Host names whose aliases are never dropped.
+        self.certain: Set[str] = set()
 
     def start_from(self, inputs: Inputs) -> None:
         given = [*self._given, *self._given.values()]
         self.defined = inputs.definitions([TABLE_SYMBOL, *given])
-        self.warnings, self._missing = set(), set()
+        self.warnings, self._missing, self.certain = set(), set(), set()
 
     def recognise(self, values: Dict[str, int]) -> Aliases:
         """The aliases in a finished program, given the values of its slave code's symbols."""
@@ -55,11 +59,13 @@ class Naming:
             slave_symbols = symbols.inside(elf.slave_sections)
             exported = (at for at in slave_symbols if symbols.binding(at) != STB_LOCAL)
             self.defined.update(set(map(symbols.name, exported)) - dict(aliases).keys())
-        return self.extended(aliases, wanted)
+        return self.extended(self._still_used(aliases, elf, symbols), wanted)
 
     def after_failure(self, aliases: Aliases, stderr: bytes) -> Aliases:
         """An undefined hidden symbol fails even a lenient link, and only the message names it."""
-        named = set(map(os.fsdecode, _QUOTED_NAME.findall(stderr))) - self.defined
+        named = {
+            os.fsdecode(b"".join(found)) for found in _UNDEFINED.findall(stderr)
+        } - self.defined
         self._missing = {name for name in named if PREFIX in name or name in self._given}
         return self.extended(aliases, self._missing)
 
@@ -75,6 +81,19 @@ class Naming:
         if output and missing:
             kernels |= _slave_functions_named_by_host(output) - dict(aliases).keys()
         return explain_missing(missing, self.defined, kernels, self._given, self._demangle)
+
+    def _still_used(self, aliases: Aliases, elf: Elf, symbols: Symbols) -> Aliases:
+        """A kernel can displace the archive member that named another in an earlier round."""
+        unused = dict(aliases).keys() - self.certain
+        unseen = set(symbols.named(unused))
+        for table in elf.of_kind(SHT_RELA):
+            if unseen:
+                seen = unseen.intersection(read_relocations(elf, table).symbols)
+                unseen -= seen
+                unused -= set(map(symbols.name, seen))
+        # One that is wanted without a relocation comes back in the next round, and then stays.
+        self.certain |= unused
+        return tuple(pair for pair in aliases if pair[0] not in unused)
 
     def _demangle(self, names: Iterable[str], options: Sequence[str]) -> Dict[str, str]:
         if self._demangler is None:

@@ -5,12 +5,13 @@ the very code that refers to it. So follow references from what every link keeps
 steps that the linker certainly takes.
 """
 
+import os
 from collections import deque
 from typing import Deque, Dict, Iterable, List, Optional, Set, Tuple
 
 from swlink.elf.image import SHF_GROUP, Elf, Section
 from swlink.elf.relocations import read_relocations, relocation_sections
-from swlink.elf.symbols import STB_LOCAL, STB_WEAK
+from swlink.elf.symbols import STB_LOCAL, STB_WEAK, unversioned
 from swlink.link.inputs import InputArchive, InputObject, Inputs
 
 Symbol = Tuple[InputObject, int]
@@ -18,11 +19,14 @@ _KEPT_SECTIONS = (".init_array", ".fini_array", ".ctors", ".dtors")
 
 
 class Reach:
-    """With `whole_objects`, an object is kept whole. Without, as --gc-sections, by section."""
+    """With `whole_objects`, an object is kept whole. Without, as --gc-sections, by section.
 
-    def __init__(self, inputs: Inputs, whole_objects: bool, wrapped: Iterable[str]) -> None:
+    A reference to a `diverted` name may not go where the inputs say, so it is not followed.
+    """
+
+    def __init__(self, inputs: Inputs, whole_objects: bool, diverted: Set[str]) -> None:
         self._inputs, self._whole_objects = inputs, whole_objects
-        self._wrapped = set(wrapped)
+        self._diverted = diverted
         self._kept: Set[Tuple[InputObject, int]] = set()
         self._pending: Deque[Symbol] = deque()
         self._relocations: Dict[InputObject, Dict[int, List[Section]]] = {}
@@ -34,7 +38,7 @@ class Reach:
 
     def finds_all(self, aliases: Dict[str, str], entry_names: Iterable[str]) -> bool:
         self._unseen = dict(aliases)
-        first = next(iter(aliases), "").encode("ascii", "replace")
+        first = os.fsencode(next(iter(aliases), ""))
         roots = sorted(
             self._inputs.always_linked, key=lambda it: first not in it.symbols.strings.data
         )
@@ -50,7 +54,8 @@ class Reach:
         while self._unseen and (self._pending or self._targets):
             if self._targets:
                 # The entry point and a proved alias's -u come before every archive.
-                definition = self._look_up(self._targets.pop().encode("ascii", "replace"), 0)
+                name = self._targets.pop()
+                definition = None if name in self._diverted else self._look_up(os.fsencode(name), 0)
             else:
                 definition = self._definition(*self._pending.popleft())
             home = definition[0].symbols.section(definition[1]) if definition else None
@@ -68,7 +73,7 @@ class Reach:
             symbols.undefined() if self._whole_objects else self._named_by(holder, section)
         ):
             name = symbols.name(index)
-            if name in self._wrapped:
+            if name in self._diverted:
                 continue
             if name in self._unseen:
                 self._targets.append(self._unseen.pop(name))
@@ -85,13 +90,13 @@ class Reach:
     def _index_definitions(self) -> None:
         for holder in sorted(self._inputs.always_linked, key=lambda it: it.position):
             for index in holder.symbols.defined_globals():
-                name = holder.symbols.raw_name(index)
+                name = unversioned(holder.symbols.raw_name(index))
                 known = self._direct.setdefault(name, (holder, index))
                 if _is_weak(known) and not _is_weak((holder, index)):
                     self._direct[name] = holder, index
         for each in self._inputs.archives:
             for name, offset in each.archive.definitions():
-                self._indexed.setdefault(name, []).append((each, offset))
+                self._indexed.setdefault(unversioned(name), []).append((each, offset))
 
     def _definition(self, holder: InputObject, index: int) -> Optional[Symbol]:
         symbols = holder.symbols

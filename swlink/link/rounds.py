@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from swlink.link.sizing import Sizer
     from swlink.rewrite.pipeline import Survey
 
-# Aliases only grow, so they end. Sizes settle at once; this bounds a linker that surprises us.
+# Aliases settle, as each is dropped once at most. Sizes do too, unless a linker surprises us.
 _MOST_RESIZES = 4
 
 
@@ -78,6 +78,7 @@ class Rounds:
         elf = self._open(attempt)
         if not elf or not self._is_proved(guess, self._start(attempt), elf):
             return None
+        self.naming.certain.update(host for host, _ in guess.aliases)
         outcome = self._converge(guess, elf)
         # A clean build might not have tried a table, and so not have met what stands in its way.
         obstructed = guess.slots and outcome.survey and outcome.survey.obstacle
@@ -99,7 +100,8 @@ class Rounds:
             return True
         if not inputs.is_transparent or self.naming.extended((), hosts) != guess.aliases:
             return False
-        if inputs.scripts_may_define(hosts):
+        assigned = inputs.assigned_names()
+        if assigned is None:
             return False
         symbols = Symbols(elf)
         whole_objects = symbols.find(GC_CANARY) is not None and not self._line.values("gc-sections")
@@ -107,7 +109,7 @@ class Rounds:
             symbols.name(at) for at, value in enumerate(symbols.values) if value == elf.entry
         )
         try:
-            reach = Reach(inputs, whole_objects, self._line.values("wrap"))
+            reach = Reach(inputs, whole_objects, assigned.union(self._line.values("wrap")))
             return reach.finds_all(dict(guess.aliases), at_entry)
         except SwlinkError:
             return False

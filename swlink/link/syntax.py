@@ -26,10 +26,14 @@ DRIVER_STOPS = frozenset(
 )
 DRIVER_STOP_PREFIXES = ("-print-", "--print-", "--help=", "-showme", "--showme")
 LINKER_STOPS = frozenset(("r", "i", "Ur", "relocatable", "version", "help", "target-help"))
+LINKER_STRIPS = frozenset("s sx xs sX Xs sS Ss strip-a strip-al strip-all".split())
+# Options that name a file to write.
+REPORTS = ("Map", "dependency-file", "MF")
 
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".H")
 SOURCE_SUFFIXES = tuple(
-    ".c .i .ii .cc .cp .cxx .cpp .c++ .C .s .S .sx .f .for .F .f90 .F90 .f95 .F95 .f03 .F03".split()
+    """.c .i .ii .cc .cp .cxx .cpp .CPP .c++ .C .s .S .sx .f .F .for .FOR .ftn .FTN .fpp .FPP
+    .f90 .F90 .f95 .F95 .f03 .F03 .f08 .F08""".split()
 )
 _INPUT_SUFFIXES = (".o", ".a", ".so", *SOURCE_SUFFIXES)
 _COMPILER_ENDINGS = ("gcc", "g++", "c++", "gfortran")

@@ -41,7 +41,7 @@ def link(line: LinkLine, options: Options) -> int:
 def _check_line(line: LinkLine) -> None:
     if any(word.startswith(("-C", "--chdir")) for word in line.driver):
         raise SwlinkError("the driver would run in another folder; change to it before swlink")
-    for path in line.inputs:
+    for path in line.may_read:
         if path not in STANDARD_INPUTS and os.path.exists(path) and S_ISFIFO(os.stat(path).st_mode):
             raise SwlinkError(f"{path}: a pipe cannot be read in each round; save it to a file")
     if os.path.isdir(line.output) or not os.path.basename(line.output):

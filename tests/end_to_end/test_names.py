@@ -71,8 +71,30 @@ def test_every_shape_of_name_reaches_its_own_kernel(space):
 @pytest.mark.parametrize("attribute", ['visibility("hidden")', "weak"])
 def test_hidden_and_weak_references(space, attribute):
     declared = HOST.replace("void slave_kernel", f"__attribute__(({attribute})) void slave_kernel")
-    space.check(space.host(declared), space.slave())
+    done = space.check(space.host(declared), space.slave(), options=["-v"])
+    assert links_run(done) == (2 if attribute == "weak" else 3)
     assert space.execute() == OUTPUT
+
+
+@pytest.mark.parametrize("language", ["en", "zh_CN", "fr"])
+def test_a_function_that_the_linkers_error_quotes_is_not_undefined(space, language):
+    source = """__attribute__((visibility("hidden"))) void slave_second(void *);
+    void slave_kernel(void *out) { *(long *)out = 99; ((void **)out)[1] = (void *)slave_second; }"""
+    own = space.write("own.cpp", source)
+    line = [
+        space.host(),
+        own,
+        space.slave(SLAVE + "void second(void *) {}"),
+    ]
+    done = space.link(*line, env={"LC_ALL": "C.UTF-8", "LANGUAGE": language})
+    assert "1 alias," in done.stderr
+    assert space.execute().startswith("99 ")
+
+
+def test_a_kernel_that_no_relocation_names(space, objects):
+    slave = space.slave(SLAVE + "void second(void *) {}")
+    done = space.link("host.o", slave, "-Wl,--require-defined=_Z12slave_secondPv")
+    assert "2 aliases" in done.stderr
 
 
 def test_a_kernel_with_a_chinese_name(space):

@@ -64,12 +64,24 @@ def test_a_kernel_added_removed_and_renamed(space, objects):
 
 
 @pytest.mark.parametrize(
-    "home", ["own.o", "libown.a", "own.ld", "-Wl,--defsym=_Z12slave_kernelPv=own"]
+    "home",
+    [
+        "own.o",
+        "libown.a",
+        "own.ld",
+        f"-Wl,--defsym={KERNEL}=own",
+        "own.CPP",
+        "versioned.o",
+        "-Wl,--whole-archive,unindexed.a,--no-whole-archive",
+    ],
 )
 def test_a_host_definition_replaces_an_alias(space, objects, home):
     space.link(*objects)
     space.host("void slave_kernel(void *out) { *(long *)out = 99; }", "own.cpp")
     space.archive("libown.a", "own.o")
+    space.archive("unindexed.a", "own.o", mode="rcS")
+    space.write("own.CPP", space.read("own.cpp"))
+    space.host(f'void v(long *p) {{ *p = 99; }} asm(".symver v,{KERNEL}@@V1");', "versioned.c")
     space.write("own.ld", "PROVIDE(_Z12slave_kernelPv = own);")
     plain = space.host("void own(long *out) { *out = 99; }", "plain.c")
     rebuild(space, *objects, plain, home)
@@ -93,6 +105,28 @@ def test_a_stale_alias_cannot_keep_itself_alive(space, objects, how):
     space.host()
     rebuild(space, *line)
     assert b"slave__Z6secondPv" not in space.read("app")
+
+
+def test_a_defsym_cuts_the_references_to_an_alias(space, objects):
+    space.archive("libglue.a", space.host(USES_SECOND, "glue.cpp"))
+    user = space.host("extern void *keep; void *use() { return keep; }", "user.c")
+    line = ["host.o", user, space.slave(SLAVE + SECOND_KERNEL), "libglue.a"]
+    assert "2 aliases" in space.link(*line).stderr
+    rebuild(space, "-Wl,--defsym=keep=0", *line)
+    assert b"slave_second" not in space.read("app")
+
+
+@pytest.mark.parametrize("body", ["", "void absent(); absent();"])
+def test_a_kernel_displaces_the_member_that_named_another(space, objects, body):
+    """Round one takes `config` from glue.o. The real link takes it from the kernel's object."""
+    space.archive("libk.a", space.slave(SLAVE + "long config;"))
+    space.link("host.o", "libk.a")
+    space.host(USES_SECOND + "long config;", "glue.cpp")
+    space.slave(f"void second(void *) {{ {body} }}", "second.cpp")
+    user = space.host("extern long config; long use() { return config; }", "user.c")
+    rebuild(space, "host.o", user, "libk.a", space.archive("libglue.a", "glue.o", "second.o"))
+    assert b"slave__Z6secondPv" not in space.read("app")
+    assert space.execute() == OUTPUT
 
 
 def test_a_table_that_grows_and_shrinks(space, objects):

@@ -198,6 +198,24 @@ def test_the_compilers_dependency_file_names_the_real_output(space, objects, out
     assert target.replace("\\ ", " ") == output.removeprefix("./")
 
 
+def test_a_dependency_file_that_the_link_does_not_write_stays(space, objects):
+    space.link("-MMD", "-MF", space.write("deps.d", "x: y\n"), *objects)
+    assert space.read("deps.d") == b"x: y\n"
+
+
+def test_an_output_folder_that_looks_like_an_option(space, objects):
+    (space / "-d").mkdir()
+    space.link(*objects, output="-d/app", options=["--strict"])
+    assert space.execute("-d/app") == OUTPUT
+
+
+def test_an_options_file_that_can_be_read_only_once(space, objects):
+    space.link(*objects, "-Wl,--version-script=/dev/stdin", input="{ local: *; };")
+    assert space.execute() == OUTPUT
+    os.mkfifo(space / "pipe")
+    assert "save it to a file" in space.link(*objects, "-Wl,-T,pipe", status=1).stderr
+
+
 def test_a_source_that_can_be_read_only_once(space, objects):
     space.link("slave.o", "-x", "c++", "/dev/stdin", input=HOST)
     assert space.execute() == OUTPUT

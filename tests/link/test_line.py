@@ -61,6 +61,7 @@ def test_what_is_a_final_link(line, is_link):
             "a.o -Wl,-z -Wl,now -Wl,-E -Wl,-soname,-s",
         ),
         ("cc a.o -Xlinker -o -Xlinker x -OPT:IEEE_arith=1", "x", "a.o -OPT:IEEE_arith=1"),
+        ("sw5cc -openmp a.o -Wl,-sx", "a.out", "-openmp a.o"),
         ("swld --oformat binary -ox a.o -static", "x", "--oformat binary a.o -static"),
     ],
 )
