@@ -8,8 +8,8 @@ and sw5cc folds a distance into the pairs that it moves. So gp is proved functio
 from functools import lru_cache
 from typing import Dict, List, Optional, Set, Tuple
 
-from swlink.elf.relocations import BRANCHES, BRSGP, LITERAL
-from swlink.elf.symbols import STB_LOCAL
+from swlink.elf.relocations import BRANCHES, LITERAL
+from swlink.elf.symbols import STT_SECTION
 from swlink.opcodes.model import CALLEE_ADDRESS, GP, RETURN_ADDRESS, Model
 from swlink.rewrite.code import Function, Site, SlaveCode
 from swlink.rewrite.flow import branches
@@ -123,9 +123,11 @@ class GpFinder:
     def _same_gp_branches(self) -> List[Tuple[Function, Function]]:
         """Branches that cannot have left their object, such as those to and from a .cold part."""
         code = self._code
+        # Only a section symbol proves it. ld may make another object's hidden symbol local, and
+        # accepts `!samegp` from every GOT to an object that has none.
         stays = {
-            address: kind == BRSGP or self._program.symbols.binding(symbol) == STB_LOCAL
-            for address, kind, symbol, _ in code.relocations(BRANCHES)
+            address: self._program.symbols.kind(symbol) == STT_SECTION
+            for address, _, symbol, _ in code.relocations(BRANCHES)
         }
         # A call that --relax made direct has no branch relocation, and may go anywhere.
         stays.update((address, False) for site in code.sites for address in site.calls)

@@ -5,6 +5,7 @@ import pytest
 from tests.benchmarks.loads import KERNELS, measure
 from tests.support.assembly import (
     ENTER,
+    GP_PAIR,
     LEAVE,
     assemble,
     call,
@@ -141,6 +142,27 @@ def test_a_load_whose_gp_is_unproved_is_left(space, objects):
     assert "1 left (its gp cannot be proved)" in space.check(*line).stderr
     assert "in helper" in space.link(*line, options=["--strict"], status=1).stderr
     assert not (space / "app").exists()
+
+
+@pytest.mark.parametrize("branch", ["bsr $26, slave_leaf !samegp", "bsr $26, slave_leaf"])
+def test_gp_does_not_cross_a_leaf_that_two_gots_share(space, objects, branch):
+    body = f"{ENTER} ldl $1, own($29) !literal; ldl $1, 0($1); stl $1, 0($9); {branch}; {LEAVE}"
+    other = function("other", GP_PAIR.format(1) + body)
+    own_gp = "br $29, 1f; 1: " + GP_PAIR.format(1).replace("$27", "$29")
+    leaf = function("slave_leaf", "ret $31, ($26), 1; .usepv slave_leaf, no; .hidden slave_leaf")
+    line = [
+        "host.o",
+        got_filler(space, "one"),
+        assemble(space, other, ".data; own: .quad 111", name="other.s"),
+        got_filler(space, "two"),
+        assemble(space, function("slave__Z6kernelPv", own_gp + body), ".data; own: .quad 222"),
+        assemble(space, leaf, name="leaf.s"),
+    ]
+    assert "1 left (its gp cannot be proved)" in space.check(*line).stderr
+    assert space.execute().startswith("222 ")
+    # As a linker does that makes hidden symbols local.
+    space.run("alpha-linux-gnu-objcopy", "--localize-hidden", "app")
+    assert [load["value"] for load in space.report()["loads"]] == [None]
 
 
 def test_a_displaced_gp_pair_is_not_taken_for_gp(space, objects):
