@@ -124,7 +124,7 @@ def test_a_kernel_displaces_the_member_that_named_another(space, objects, body):
     space.host(USES_SECOND + "long config;", "glue.cpp")
     space.slave(f"void second(void *) {{ {body} }}", "second.cpp")
     user = space.host("extern long config; long use() { return config; }", "user.c")
-    rebuild(space, "host.o", user, "libk.a", space.archive("libglue.a", "glue.o", "second.o"))
+    rebuild(space, "host.o", "libk.a", user, space.archive("libglue.a", "glue.o", "second.o"))
     assert b"slave__Z6secondPv" not in space.read("app")
     assert space.execute() == OUTPUT
 
