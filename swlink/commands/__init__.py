@@ -19,8 +19,7 @@ def run_command(arguments: Namespace, options: Options) -> int:
         "reserve": reserve.run,
         "verify": verify.run,
     }
-    if arguments.command in ("probe", "verify"):
-        # Both must know all that a link with --relax would.
-        options = options._replace(relax=True)
     with scratch_folder() as scratch, Runner(options.verbose) as runner:
-        return commands[arguments.command](arguments, options, Toolchain(options, runner, scratch))
+        # The file may have direct calls already, so probe all that a link with --relax would.
+        toolchain = Toolchain(options._replace(relax=True), runner, scratch)
+        return commands[arguments.command](arguments, options, toolchain)

@@ -5,9 +5,10 @@ from argparse import Namespace
 from swlink.commands.executable import open_executable
 from swlink.errors import SwlinkError, ascii_safe, counted, say, show
 from swlink.options import Options
-from swlink.rewrite.loads import GOT, NO_RELOCATIONS, find_loads
+from swlink.rewrite.loads import GOT, NO_RELOCATIONS, SLOT, find_loads
 from swlink.rewrite.second_reader import lief_violations
-from swlink.rewrite.verify import Original, Verdict, verify
+from swlink.rewrite.verify import Original, verify
+from swlink.table import TABLE_SYMBOL
 from swlink.toolchain import Toolchain
 
 
@@ -22,6 +23,8 @@ def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
     model, loads = program.model, find_loads(program)
     if loads and not program.code.has_relocations:
         raise SwlinkError(f"{path}: its slave code was {NO_RELOCATIONS}; link with it")
+    if program.ldm.sections and not program.ldm.table and any(it.form == SLOT for it in loads):
+        raise SwlinkError(f"{path}: stripped of {TABLE_SYMBOL}; verify the unstripped file")
     words = (program.code.word(load.site.address) for load in loads)
     if model and not model.knows_control_flow and any(map(model.is_nop, words)):
         raise SwlinkError(
@@ -29,7 +32,7 @@ def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
             "pass the --slave-cc or --isa that it was patched with"
         )
 
-    verdict = verify(program, model, original) if model else Verdict([], 0, 0)
+    verdict = verify(program, model, original)
     second_opinion = lief_violations(program)
     violations = verdict.violations + (second_opinion or [])
     if violations:

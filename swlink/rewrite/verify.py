@@ -36,7 +36,11 @@ class Verdict(NamedTuple):
     weakly_checked: int
 
 
-def verify(output: Program, model: Model, original: Optional[Original] = None) -> Verdict:
+def verify(output: Program, model: Optional[Model], original: Optional[Original] = None) -> Verdict:
+    if not model:
+        if original and output.elf.data != original.program.elf.data:
+            return Verdict([f"it has no loads, yet differs from {original.program.elf.path}"], 0, 0)
+        return Verdict([], 0, 0)
     violations = [
         f"the segments do not map {section.name} to its address"
         for section in checked_sections(output)
@@ -200,8 +204,14 @@ class _SiteChecker:
                 gp = gps.at(site.address) or relaxer.entry_gp(entry)
             return self._is_plausible(site, entry) and relaxer.target(site, entry, gp) == target
 
-        if not any(map(is_sound, [target, target - PAIR_BYTES] if callee is None else [callee])):
-            self._fail(site.address, f"the branch to {target:#x} is no sound call of its callee")
+        if callee is not None and target not in (callee, callee + PAIR_BYTES):
+            self._fail(site.address, f"the branch goes to {target:#x}, not to {callee:#x}")
+        elif not any(map(is_sound, [target, target - PAIR_BYTES] if callee is None else [callee])):
+            self._fail(
+                site.address,
+                f"the branch to {target:#x} cannot be proved a sound call "
+                "(that needs the unstripped file, and the --slave-cc or --isa of its patch)",
+            )
 
     def _branch_targets(self, site: Site) -> Set[int]:
         """Empty unless every use is a branch that links as the call did."""

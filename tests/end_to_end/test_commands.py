@@ -259,3 +259,25 @@ def test_patch_refuses_a_patched_file_that_is_corrupt(space, linked):
     binary.put("Q", binary.offset(binary.address("__got1")), 8)
     binary.save(space / "app")
     assert "failed its check" in space.swlink("patch", "app", "-o", "copy", status=1).stderr
+
+
+def test_patch_accepts_direct_calls_without_being_told(space):
+    space.link(*space.program("libm"), options=["--relax"])
+    relaxed = space.read("app")
+    assert "nothing to change" in space.swlink("patch", "app").stderr
+    assert space.read("app") == relaxed
+
+
+def test_verify_names_a_partial_strip(space, objects):
+    space.link(*objects)
+    space.run("alpha-linux-gnu-strip", "--strip-unneeded", "app")
+    assert "stripped of __got1" in space.swlink("verify", "app", status=1).stderr
+
+
+def test_a_program_without_loads_is_compared_with_its_original(space, objects):
+    space.link(*objects, output="other")
+    space.link(space.host("int main() {}"))
+    assert "nothing else differs" in space.swlink("verify", "app", "--original=app").stdout
+    assert (
+        "differs from other" in space.swlink("verify", "app", "--original=other", status=1).stdout
+    )
