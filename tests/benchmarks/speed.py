@@ -33,7 +33,13 @@ def timed(space, *command, **variables):
     return time.perf_counter() - started, done
 
 
+def accounted_link(space, line, form):
+    command = [sys.executable, "-c", ACCOUNTED, *line, "-o", "app"]
+    return timed(space, *command, PYTHONPATH=str(FORMS[form]), SWLINK_FLAGS="-v")
+
+
 def measure_links(space, scale, turns, forms):
+    """Returns the link line."""
     line = ["sw5g++", "-mhybrid", *build(space, scale)]
     plain, runs = [], {}
     for _ in range(turns):
@@ -41,10 +47,7 @@ def measure_links(space, scale, turns, forms):
             plain.append(timed(space, *line, ALIAS, "-Wl,-q", "-o", "plain")[0])
             (space / "app").unlink(missing_ok=True)
             for title in ("first link", "rebuild"):
-                command = [sys.executable, "-c", ACCOUNTED, *line, "-o", "app"]
-                seconds, done = timed(
-                    space, *command, PYTHONPATH=str(FORMS[form]), SWLINK_FLAGS="-v"
-                )
+                seconds, done = accounted_link(space, line, form)
                 row = [seconds / plain[-1], links_run(done), *json.loads(done.stdout)]
                 runs.setdefault(f"{title}, {form}", []).append(row)
     assert space.execute() == space.execute("plain")
@@ -60,7 +63,22 @@ def measure_links(space, scale, turns, forms):
     for title, (ratio, links, own, tools, peak) in figures.items():
         print(f"{title:22}{ratio:7.2f}{links:7.0f}{own:14.2f}{tools:13.2f}{peak:9.0f}")
     print(f"memory target: {3 * size + 40:.0f} MB")
-    return figures["first link, installed"]
+    return line
+
+
+def measure_growth(small, large, turns):
+    """Each is a workspace and its line. In turn, since a shared machine's speed drifts."""
+
+    def first_link(space, line):
+        (space / "app").unlink()
+        own, _, peak = json.loads(accounted_link(space, line, "installed")[1].stdout)
+        return own, peak
+
+    pairs = [(first_link(*small), first_link(*large)) for _ in range(turns)]
+    print(f"\nten times the input, median of {turns} turns:")
+    for column, title in enumerate(("swlink's time", "its memory")):
+        ratios = [tenfold[column] / once[column] for once, tenfold in pairs]
+        print(f"{median(ratios):.1f} times {title} ({min(ratios):.1f} to {max(ratios):.1f})")
 
 
 def measure_pass_through(space):
@@ -75,11 +93,11 @@ def measure_pass_through(space):
 
 def main():
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-        measure_pass_through(Workspace(small))
-        once = measure_links(Workspace(small), 1, turns=9, forms=FORMS)
-        tenfold = measure_links(Workspace(large), 10, turns=3, forms=["installed"])
-    seconds, memory = tenfold[2] / once[2], tenfold[4] / once[4]
-    print(f"\nten times the input: {seconds:.1f} times swlink's time, {memory:.1f} its memory")
+        small, large = Workspace(small), Workspace(large)
+        measure_pass_through(small)
+        once = measure_links(small, 1, turns=9, forms=FORMS)
+        tenfold = measure_links(large, 10, turns=3, forms=["installed"])
+        measure_growth((small, once), (large, tenfold), turns=5)
 
 
 if __name__ == "__main__":
