@@ -57,13 +57,18 @@ class Format:
         self.opcode_mask = 0xFFFFFFFF
         for field in fields.values():
             self.opcode_mask &= ~field.mask
+        # By position, since decoding is hot and keywords are slow.
+        self._blank = list(Instruction(mnemonic))
+        self._places = [(Instruction._fields.index(name), fields[name]) for name in fields]
 
     def matches(self, word: int) -> bool:
         return word & self.opcode_mask == self.opcode
 
     def decode(self, word: int) -> "Instruction":
-        operands = {name: field.read(word) for name, field in self.fields.items()}
-        return Instruction(self.mnemonic, **operands)
+        operands = self._blank[:]
+        for place, field in self._places:
+            operands[place] = field.read(word)
+        return Instruction._make(operands)
 
     def holds(self, **operands: int) -> bool:
         return all(self.fields[name].holds(value) for name, value in operands.items())

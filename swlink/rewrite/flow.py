@@ -1,6 +1,7 @@
 """Control flow in slave code, as far as the opcode model shows it."""
 
-from typing import Dict, List, Optional, Set, Tuple
+from itertools import compress, count
+from typing import Dict, List, Optional, Tuple
 
 from swlink.opcodes.model import (
     BRANCHES,
@@ -17,17 +18,17 @@ from swlink.rewrite.code import Function, SlaveCode
 
 def branches(code: SlaveCode, model: Model) -> List[Tuple[int, Instruction]]:
     """Every direct branch, with its address."""
-    opcodes: Dict[int, Set[int]] = {}
-    for mnemonic in BRANCHES + CONDITIONALS:
-        form = model.formats.get(mnemonic)
-        if form:
-            opcodes.setdefault(form.opcode_mask, set()).add(form.opcode)
+    forms = [model.formats[name] for name in BRANCHES + CONDITIONALS if name in model.formats]
+    # A word's top byte rules most out, and `translate` tests them all at once.
+    may_branch = bytes(
+        any(top & (form.opcode_mask >> 24) == form.opcode >> 24 for form in forms)
+        for top in range(256)
+    )
     found = []
-    for mask, wanted in opcodes.items():
-        for index in [index for index, word in enumerate(code.words) if word & mask in wanted]:
-            branch = model.decode(code.words[index])
-            if branch:
-                found.append((code.start + 4 * index, branch))
+    for index in compress(count(), code.words.tobytes()[3::4].translate(may_branch)):
+        branch = model.decode(code.words[index])
+        if branch and branch.mnemonic in BRANCHES + CONDITIONALS:
+            found.append((code.start + 4 * index, branch))
     return found
 
 

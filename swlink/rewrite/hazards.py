@@ -1,7 +1,6 @@
 """Warnings for programs that link, and then die when the job starts."""
 
-from itertools import compress, count
-from typing import Iterator, List, Optional, Tuple
+from typing import Iterator, List, Optional, Sequence, Set, Tuple
 
 from swlink.elf.image import ET_REL, SHF_ALLOC, SHF_EXECINSTR, SHT_NOBITS
 from swlink.elf.relocations import (
@@ -21,6 +20,7 @@ from swlink.rewrite.loads import Load
 from swlink.rewrite.program import Program
 
 Call = Tuple[str, str]
+_ROWS_AT_ONCE = 4096
 
 
 def find_hazards(program: Program, loads: List[Load]) -> List[str]:
@@ -124,7 +124,7 @@ def _calls_into_slave(program: Program) -> Iterator[Call]:
             if table.flags & SHF_ALLOC:  # the dynamic linker's, with other symbol indices
                 continue
             offsets, kinds, targets, addends = read_relocations(elf, table)
-            for row in compress(count(), map(slave_symbols.__contains__, targets)):
+            for row in _rows_naming(slave_symbols, targets):
                 use = row + 1
                 is_called = (
                     use < len(kinds) and kinds[use] == LITUSE and addends[use] in LITUSE_CALLS
@@ -132,3 +132,11 @@ def _calls_into_slave(program: Program) -> Iterator[Call]:
                 if kinds[row] in BRANCHES or (kinds[row] == LITERAL and is_called):
                     callee = symbols.name(targets[row]) or "a static slave function"
                     yield program.label_before(offsets[row]), callee
+
+
+def _rows_naming(wanted: Set[int], targets: Sequence[int]) -> Iterator[int]:
+    """Few do, and a set rules out a whole block of rows much faster than each row."""
+    for start in range(0, len(targets), _ROWS_AT_ONCE):
+        block = targets[start : start + _ROWS_AT_ONCE]
+        if not wanted.isdisjoint(block):
+            yield from (row for row, target in enumerate(block, start) if target in wanted)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.assembly import assemble, call, function
+from tests.support.assembly import assemble, call, function, got_filler
 from tests.support.oracle import Binary
 from tests.support.workspace import OUTPUT, SWLINK, ZIPAPP_PYTHON
 
@@ -223,7 +223,9 @@ def test_calls_between_the_sides_are_warned_of(space, objects):
         'long slave_leaf(long); extern "C" long on_host() { return slave_leaf(1) + 1; }', "x.cpp"
     )
     caller = assemble(space, function("stray", call("on_host", 1)), name="stray.s")
-    for text in (space.link(*objects, host, caller).stderr, space.swlink("report", "app").stdout):
+    # The filler puts the host's call far down its table of relocations.
+    line = [*objects, got_filler(space, "filler"), host, caller]
+    for text in (space.link(*line).stderr, space.swlink("report", "app").stdout):
         assert re.search(r"slave code calls host code.*: slave_stray -> on_host;", text)
         assert re.search(r"host code calls slave code.*: on_host -> slave_leaf\(long\);", text)
     space.link(*objects, host, caller, options=["--no-patch"])
