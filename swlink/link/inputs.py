@@ -16,6 +16,7 @@ from swlink.elf.symbols import Symbols, unversioned
 from swlink.errors import SwlinkError
 from swlink.files import map_file
 from swlink.link.line import LinkLine
+from swlink.link.scripts import assigned_in
 from swlink.names.demangle import PREFIX
 
 # A path; `(archive)member`; or `-lname (path)`.
@@ -23,8 +24,6 @@ _TRACED = re.compile(r"\((?P<archive>.+)\)[^()/]+|-l\S+ \((?P<library>.+)\)")
 _MODE_TRACE = re.compile(r"\S*ld: mode \w+")
 # What the driver compiled for this link, and has deleted.
 _TEMPORARY_OBJECT = re.compile(r"(/.+|\S+)\.o")
-# A name in a script before `=`, `+=` and the like, or before a comment that may hide one.
-_ASSIGNED = re.compile(rb'(?<![\w.$\x80-\xff])([\w.$\x80-\xff]+)"?\s*(?:[-+*/<>&|]{0,2}=|/\*)')
 # A name, its COMDAT group, and a kind, of which 2 and 3 are undefined.
 _LTO_SYMBOL = re.compile(rb"([^\0]+)\0[^\0]*\0(.).{13}", re.DOTALL)
 _PREFIXED_COMPONENT = re.compile(rb"slave_(?<=\dslave_)")
@@ -132,7 +131,7 @@ class Inputs:
         """What linker scripts and --defsym may define. None if a script includes another."""
         if any(re.search(b"INCLUDE", script) for script in self._scripts):
             return None
-        return {os.fsdecode(name) for script in self._scripts for name in _ASSIGNED.findall(script)}
+        return {name for script in self._scripts for name in assigned_in(script)}
 
     def _add(self, path: str, positions: Tuple[int, ...]) -> None:
         data = map_file(path)
