@@ -5,38 +5,41 @@ PRODUCT := $(shell find -L swlink -type f ! -name '*.pyc')
 PYTEST := $(VENV)/bin/pytest -q -n auto
 SEEDS ?= 300
 
-.PHONY: demo test test-zipapp lint bench differential setup packages clean
+.PHONY: demo test test-zipapp test-old-ld lint bench differential real-code setup packages clean
 
 demo: setup
 	$(VENV)/bin/python -m tests.benchmarks.demo
 
-test: setup
+test: setup build/python-oldest
 	$(PYTEST)
 
 # The end-to-end tests again, through the zipapp on the oldest and the newest Python.
-test-zipapp: setup dist/swlink.pyz build/python-oldest build/python-newest
+test-zipapp: setup build/python-oldest build/python-newest dist/swlink.pyz
 	SWLINK_TEST_PYTHON=build/python-oldest/bin/python LC_ALL=C $(PYTEST) tests/end_to_end
 	SWLINK_TEST_PYTHON=build/python-newest/bin/python $(PYTEST) tests/end_to_end
+
+# The end-to-end tests with another linker, such as one of the vendor's age: OLD_LD=FOLDER/ld.
+test-old-ld: setup
+	SWLINK_TEST_LD=$(abspath $(OLD_LD)) $(PYTEST) tests/end_to_end
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-bench: setup dist/swlink.pyz
+bench: setup build/python-oldest dist/swlink.pyz
 	$(VENV)/bin/python -m tests.benchmarks.loads
 	$(VENV)/bin/python -m tests.benchmarks.speed
 
 differential: setup
 	SWLINK_TEST_SEEDS=$(SEEDS) $(PYTEST) tests/end_to_end/test_differential.py
 
-dist/swlink.pyz: $(PRODUCT)
-	rm -rf build/zipapp
-	mkdir -p build/zipapp dist
-	tar -ch --exclude=__pycache__ swlink | tar -x -C build/zipapp
-	cp swlink/__main__.py build/zipapp
-	$(PYTHON) -m zipapp build/zipapp --python '/usr/bin/env python3' --output $@
-	chmod a+x $@
+# REAL_CODE is a copy of the repository that holds the two libraries; by default it is cloned.
+real-code: setup
+	$(VENV)/bin/python -m tests.real_code.measure $(REAL_CODE)
+
+dist/swlink.pyz: $(PRODUCT) .ci/zipapp.py
+	$(PYTHON) .ci/zipapp.py $@
 
 setup: $(VENV)/installed $(TOOLCHAIN)
 

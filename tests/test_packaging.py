@@ -1,5 +1,6 @@
 """Each way of getting swlink, tried outside the checkout."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from tests.support.workspace import OUTPUT, ROOT
 @pytest.fixture
 def clone(space):
     """A repository of the working tree as it is, without what has been built in it."""
-    ignored = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
+    ignored = shutil.ignore_patterns(".[!c]*", "build", "dist", "*.egg-info", "__pycache__")
     shutil.copytree(ROOT, space / "clone", symlinks=True, ignore=ignored)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "--message", "Copy"]):
@@ -44,13 +45,23 @@ def test_pip(space, objects, clone, source):
 
 
 def test_the_zipapp(space, objects, clone):
+    (clone / "build").mkdir()
+    (clone / "build/python-oldest").symlink_to(ROOT / "build/python-oldest")
     space.run("make", "-C", clone, "dist/swlink.pyz")
     zipapp = shutil.move(clone / "dist/swlink.pyz", space / "swlink-1.pyz")
-    assert zipapp.stat().st_size < 1 << 20
-    assert not [
-        name for name in zipfile.ZipFile(zipapp).namelist() if name.endswith((".so", ".pyc"))
-    ]
+    assert zipapp.stat().st_size < 4 << 20
+    names = zipfile.ZipFile(zipapp).namelist()
+    assert not [name for name in names if name.endswith(".so")]
+    licensed = {name.split("/")[1] for name in names if name.startswith("licences/")}
+    assert licensed >= {"typer", "click", "pyelftools", "typing_extensions"}
     check(space, objects, sys.executable, "-S", zipapp)
+
+    (oldest,) = clone.glob("build/python-oldest/bin/python")
+    for zone in ("Asia/Shanghai", "America/Los_Angeles"):
+        environment = {"TZ": zone, "LC_ALL": "C"}
+        log = space.run(oldest, "-v", "-S", zipapp, "probe", "--isa", "sw26010", env=environment)
+        loaded = re.findall(r"loaded from Zip (.*)", log.stderr)
+        assert len(loaded) > 30 and all(path.endswith(".pyc") for path in loaded)
 
 
 def test_a_compile_imports_nothing_heavy():
@@ -58,4 +69,4 @@ def test_a_compile_imports_nothing_heavy():
     log = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "swlink.link.line" in imported
-    assert not imported & {"typing", "argparse", "subprocess", "swlink.cli"}
+    assert not imported & {"typing", "typer", "elftools", "subprocess", "swlink.cli"}

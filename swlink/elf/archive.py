@@ -5,20 +5,23 @@ import re
 import struct
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
-from swlink.errors import SwlinkError, damaged
-from swlink.files import map_file
+from swlink.system.errors import SwlinkError, damaged
+from swlink.system.files import map_file
 
 _MAGIC, _THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _HEADER = struct.Struct("16s32x10s2s")
 _INDEX_WIDTHS = {b"/": "I", b"/SYM64/": "Q"}
 _HEADER_END = re.compile(b"`\n\x7fELF")
 _LONG_NAMES = b"//"
+_LONG_NAME = re.compile(rb"/(\d+)(?::(\d+))?")
 
 
 class Member(NamedTuple):
     name: str
     start: int
     size: int
+    # A thin archive may name another archive, and the offset of a member in that.
+    inner_offset: Optional[int] = None
 
 
 def is_archive(data: memoryview) -> bool:
@@ -64,18 +67,29 @@ class Archive:
 
     def member_at(self, offset: int) -> Member:
         name, start, size = self._header(offset)
-        if name[:1] == b"/" and name[1:].isdigit():
-            at = int(name[1:])
+        reference = _LONG_NAME.match(name)
+        if reference:
+            at = int(reference.group(1))
             name = self._long_names[at : self._long_names.find(b"\n", at)]
-        return Member(os.fsdecode(name.rstrip(b"/")), start, size)
+        if b"\0" in name:
+            raise damaged(self.path, f"the name of the member at offset {offset} holds a NUL")
+        inner = reference.group(2) if reference and self.is_thin else None
+        return Member(os.fsdecode(name.rstrip(b"/")), start, size, int(inner) if inner else None)
 
-    def contents(self, member: Member) -> memoryview:
-        if self.is_thin:
-            return map_file(self.outside_path(member))
-        return self._slice(member.start, member.size, f"member {member.name}")
-
-    def outside_path(self, member: Member) -> str:
-        return os.path.join(os.path.dirname(self.path), member.name)
+    def open(self, member: Member) -> Tuple[str, memoryview]:
+        """The member's name and contents."""
+        if not self.is_thin:
+            return member.name, self._slice(member.start, member.size, f"member {member.name}")
+        path = os.path.join(os.path.dirname(self.path), member.name)
+        data = map_file(path)
+        if member.inner_offset is None:
+            return member.name, data
+        # ar copies the entries of a thin archive, so only a whole one can be nested.
+        if data[:8] != _MAGIC:
+            raise damaged(self.path, f"its member {member.name} is no longer an archive")
+        inner = Archive(path, data)
+        name, contents = inner.open(inner.member_at(member.inner_offset))
+        return f"{member.name}({name})", contents
 
     def definitions(self) -> List[Tuple[bytes, int]]:
         """The index that the linker searches: each global name, with its member's offset."""

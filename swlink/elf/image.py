@@ -1,32 +1,41 @@
-"""The headers, sections and segments of a 64-bit little-endian ELF file."""
+"""The headers, sections, segments and notes of a 64-bit little-endian ELF file.
+
+pyelftools decodes each record. It gets a checked slice, since it takes a file's offsets on trust.
+"""
 
 import os
-import struct
-from typing import Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, List, NamedTuple, Optional, Tuple, Union
 
-from swlink.errors import SwlinkError, damaged
+from elftools.elf.enums import ENUM_E_MACHINE
+from elftools.elf.structs import ELFStructs
+
+from swlink.system.errors import SwlinkError, damaged
 
 MAGIC = b"\x7fELF"
-ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
-SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM, SHT_SYMTAB_SHNDX = 2, 4, 7, 8, 11, 18
-SHF_ALLOC, SHF_EXECINSTR, SHF_GROUP, SHF_TLS = 0x2, 0x4, 0x200, 0x400
-PT_LOAD, PT_DYNAMIC, PT_TLS = 1, 2, 7
+ET_REL, ET_EXEC, ET_DYN = "ET_REL", "ET_EXEC", "ET_DYN"
+SHT_SYMTAB, SHT_DYNSYM, SHT_SYMTAB_SHNDX = "SHT_SYMTAB", "SHT_DYNSYM", "SHT_SYMTAB_SHNDX"
+SHT_RELA, SHT_NOTE, SHT_NOBITS = "SHT_RELA", "SHT_NOTE", "SHT_NOBITS"
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS = 0x1, 0x2, 0x4, 0x400
+PT_LOAD, PT_DYNAMIC, PT_TLS = "PT_LOAD", "PT_DYNAMIC", "PT_TLS"
 SHN_XINDEX = 0xFFFF
-NT_GNU_BUILD_ID = 3
 # Sunway's two numbers, and that of Alpha, whose ABI it inherits.
 SUNWAY_MACHINES = (0x9906, 0x9916, 0x9026)
 MOST_SECTIONS = 1 << 18
+HEADER_BYTES = 64
+_NOTE_BYTES = 16
 
-_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
-_SECTION = struct.Struct("<IIQQQQIIQQ")
-_SEGMENT = struct.Struct("<IIQQQQQQ")
-_NOTE = struct.Struct("<III")
+LAYOUTS: Any = ELFStructs(little_endian=True, elfclass=64)
+LAYOUTS.create_basic_structs()
+LAYOUTS.create_advanced_structs()
+
+# pyelftools' name for a type, or the number if it has none.
+Kind = Union[str, int]
 
 
 class Section(NamedTuple):
     number: int
     name: str
-    kind: int
+    kind: Kind
     flags: int
     address: int
     offset: int
@@ -49,13 +58,16 @@ class Section(NamedTuple):
         is_tbss = self.flags & SHF_TLS and self.kind == SHT_NOBITS
         return bool(self.flags & SHF_ALLOC and self.size and not is_tbss)
 
+    @property
+    def is_read_only_data(self) -> bool:
+        is_plain = not self.flags & (SHF_WRITE | SHF_EXECINSTR | SHF_TLS)
+        return is_plain and self.takes_memory and self.kind != SHT_NOBITS
+
 
 class Segment(NamedTuple):
-    kind: int
-    flags: int
+    kind: Kind
     offset: int
     address: int
-    physical_address: int
     file_size: int
     memory_size: int
     alignment: int
@@ -84,17 +96,15 @@ class Elf:
             raise SwlinkError(f"{path}: the file is empty; build it again")
         if data[:4] != MAGIC:
             raise SwlinkError(f"{path}: not an ELF file; pass a file that the toolchain made")
-        header = _HEADER.unpack(self.slice(0, _HEADER.size, "the ELF header"))
-        if header[0][4:6] != b"\2\1":
+        header = bytes(self.slice(0, HEADER_BYTES, "the ELF header"))
+        if header[4:6] != b"\2\1":
             raise SwlinkError(f"{path}: not 64-bit little-endian ELF; pass a Sunway file")
-        self.kind: int = header[1]
-        self.machine: int = header[2]
-        self.entry: int = header[4]
-        self.segments = [
-            Segment(*row)
-            for row in self._rows(_SEGMENT, header[5], header[9], header[10], "segment")
-        ]
-        self.sections = self._read_sections(header[6], *header[11:14])
+        self.header = LAYOUTS.Elf_Ehdr.parse(header)
+        self.kind: Kind = self.header.e_type
+        self.machine: int = ENUM_E_MACHINE.get(self.header.e_machine, self.header.e_machine)
+        self.segments = self._read_segments()
+        self.names_index = 0
+        self.sections = self._read_sections()
 
     def damaged(self, cause: str) -> SwlinkError:
         return damaged(self.path, cause)
@@ -104,6 +114,11 @@ class Elf:
             raise SwlinkError(
                 f"{self.path}: built for another architecture (machine {self.machine:#x}); "
                 "pass a Sunway file"
+            )
+        code = [part for part in self.sections if part.flags & SHF_EXECINSTR and part.size]
+        if code and all(part.kind == SHT_NOBITS for part in code):
+            raise SwlinkError(
+                f"{self.path}: holds debug information only, and no code; pass the program itself"
             )
 
     def slice(self, offset: int, size: int, what: str) -> memoryview:
@@ -135,7 +150,7 @@ class Elf:
     def named(self, name: str) -> Optional[Section]:
         return next((section for section in self.sections if section.name == name), None)
 
-    def of_kind(self, kind: int) -> List[Section]:
+    def of_kind(self, kind: Kind) -> List[Section]:
         return [section for section in self.sections if section.kind == kind]
 
     @property
@@ -170,37 +185,55 @@ class Elf:
     def build_id(self) -> Optional[Tuple[int, int]]:
         """The file range of the build-id's bytes."""
         for section in self.of_kind(SHT_NOTE):
-            if section.name == ".note.gnu.build-id" and section.size > _NOTE.size + 4:
-                name_size, size, kind = _NOTE.unpack_from(self.contents(section))
-                if (name_size, kind) == (4, NT_GNU_BUILD_ID) and size <= section.size - 16:
-                    return section.offset + 16, section.offset + 16 + size
+            if section.name == ".note.gnu.build-id" and section.size > _NOTE_BYTES:
+                note = LAYOUTS.Elf_Nhdr.parse(bytes(self.contents(section)[:_NOTE_BYTES]))
+                is_whole = note.n_descsz <= section.size - _NOTE_BYTES
+                if (note.n_namesz, note.n_type) == (4, "NT_GNU_BUILD_ID") and is_whole:
+                    start = section.offset + _NOTE_BYTES
+                    return start, start + note.n_descsz
         return None
 
-    def _rows(
-        self, layout: struct.Struct, offset: int, entry_size: int, count: int, what: str
-    ) -> Iterator[Tuple[int, ...]]:
-        if count and entry_size != layout.size:
+    def _rows(self, layout: Any, offset: int, entry_size: int, count: int, what: str) -> List[Any]:
+        if count and entry_size != layout.sizeof():
             raise self.damaged(f"{what} headers have size {entry_size}")
-        return layout.iter_unpack(self.slice(offset, count * layout.size, f"the {what} table"))
+        table = bytes(self.slice(offset, count * entry_size, f"the {what} table"))
+        return [layout.parse(table[n * entry_size : (n + 1) * entry_size]) for n in range(count)]
 
-    def _read_sections(self, offset: int, entry_size: int, count: int, names: int) -> List[Section]:
-        if not offset:
+    def _read_segments(self) -> List[Segment]:
+        place = self.header.e_phoff, self.header.e_phentsize, self.header.e_phnum
+        return [
+            Segment(row.p_type, row.p_offset, row.p_vaddr, row.p_filesz, row.p_memsz, row.p_align)
+            for row in self._rows(LAYOUTS.Elf_Phdr, *place, "segment")
+        ]
+
+    def _read_sections(self) -> List[Section]:
+        header = self.header
+        if not header.e_shoff:
             return []
+        place = LAYOUTS.Elf_Shdr, header.e_shoff, header.e_shentsize
         # Numbers too large for the ELF header stand in section 0.
-        first = next(self._rows(_SECTION, offset, entry_size, 1, "section"))
-        count = count or first[5]
-        names = first[6] if names == SHN_XINDEX else names
+        (first,) = self._rows(*place, 1, "section")
+        count = header.e_shnum or first.sh_size
+        self.names_index = first.sh_link if header.e_shstrndx == SHN_XINDEX else header.e_shstrndx
         if count > MOST_SECTIONS:
             raise self.damaged(f"it claims {count} sections, and the limit is {MOST_SECTIONS}")
-        rows = list(self._rows(_SECTION, offset, entry_size, count, "section"))
-        if names >= count:
-            raise self.damaged(f"the index of the section names, {names}, is out of bounds")
-        strings = StringTable(self, self.slice(rows[names][4], rows[names][5], "section names"))
+        rows = self._rows(*place, count, "section")
+        if self.names_index >= count:
+            raise self.damaged(
+                f"the index of the section names, {self.names_index}, is out of bounds"
+            )
+        names = rows[self.names_index]
+        strings = StringTable(self, self.slice(names.sh_offset, names.sh_size, "section names"))
         sections = []
         # Names share their bytes, as .rela.text does with .text, but not without end.
         name_budget = 4 * len(self.data)
         for number, row in enumerate(rows):
-            section = Section(number, strings[row[0]], *row[1:])
+            section = Section(
+                number,
+                strings[row.sh_name],
+                *(row.sh_type, row.sh_flags, row.sh_addr, row.sh_offset, row.sh_size),
+                *(row.sh_link, row.sh_info, row.sh_addralign, row.sh_entsize),
+            )
             name_budget -= len(section.name)
             if name_budget < 0:
                 raise self.damaged("its section names are longer than the file allows")

@@ -26,7 +26,7 @@ def unversioned(name: bytes) -> bytes:
 class Symbols:
     """Empty where the file is stripped."""
 
-    def __init__(self, elf: Elf, section_kind: int = SHT_SYMTAB) -> None:
+    def __init__(self, elf: Elf, section_kind: str = SHT_SYMTAB) -> None:
         self._elf = elf
         data = strings = memoryview(b"")
         self.first_global = 0

@@ -4,7 +4,7 @@ Every compile passes through here, so this imports nothing that Python has not a
 """
 
 from swlink.link import syntax
-from swlink.link.response import expand
+from swlink.link.response import ResponseFiles
 
 
 class LinkLine:
@@ -20,7 +20,8 @@ class LinkLine:
         self.driver_options: "list[tuple[str, str]]" = []
         self.linker_options: "list[tuple[str, str]]" = []
         self._stops = False
-        self._arguments = [(word, expand(word)) for word in command[driver + 1 :]]
+        self._expand = ResponseFiles().expand
+        self._arguments = [(word, self._expand(word)) for word in command[driver + 1 :]]
         self._words = [word for _, words in self._arguments for word in words]
         # What stands in the place of a word, by its position in `_words`.
         self._replaced: "dict[int, list[str]]" = {}
@@ -114,7 +115,7 @@ class LinkLine:
             (carrier, word)
             for carrier, (_, pieces) in enumerate(carried)
             for piece in pieces
-            for word in expand(piece)
+            for word in self._expand(piece)
         ]
         dropped = []
         positions = iter(range(len(words)))
@@ -125,6 +126,7 @@ class LinkLine:
                 continue
             span = [position]
             name, equals, value = word.lstrip("-").partition("=")
+            name = syntax.unabbreviated(name)
             if name in syntax.LINKER_OPTIONS_WITH_VALUE:
                 if not equals:
                     span += [at for at in [next(positions, None)] if at is not None]

@@ -1,70 +1,44 @@
-"""One run of the user's link, with a guess added and the output in a folder of its own."""
+"""Runs of the user's link, each with its output in a folder of its own."""
 
 import os
 import sys
 from contextlib import suppress
-from typing import Callable, Dict, List, NamedTuple, Optional, Tuple
+from typing import Dict, List, NamedTuple, Sequence
 
-from swlink.errors import to_stderr, to_stdout
-from swlink.files import explained, is_special, read_file, write_file
-from swlink.link.inputs import without_trace
 from swlink.link.line import LinkLine
+from swlink.link.recipe import ROUND_ONE, Recipe, alias_script, link_command
 from swlink.link.response import response_text
-from swlink.process import Finished, Runner
-from swlink.table import TABLE_SYMBOL
+from swlink.link.trace import without_trace
+from swlink.system.console import to_stderr, to_stdout
+from swlink.system.files import explained, is_special, read_file, write_file
+from swlink.system.process import Finished, Job, Runner
 
 # Well below Linux's limit on a command line, even with a large environment.
 _LONGEST_COMMAND = 100_000
 STANDARD_INPUTS = ("-", "/dev/stdin", "/dev/fd/0")
-
-
-class Guess(NamedTuple):
-    # Sorted (host name, slave symbol) pairs.
-    aliases: Tuple[Tuple[str, str], ...] = ()
-    slots: int = 0
-    # An input has a table already.
-    own_table: bool = False
-    # There is no slave code, so the link runs as the user wrote it.
-    plain: bool = False
+# Stands where the output will, to show whether a failing command removes what it finds there.
+_PLACEHOLDER = b"not linked yet\n"
 
 
 class Attempt(NamedTuple):
     finished: Finished
     trace: bytes
     output: str
-    table: Optional[str]
+    generated: Sequence[str]
     # What it wrote to -Map and the like, by path.
     reports: Dict[str, bytes]
+    # Run bare, the command would have left the old output as it was.
+    spares_output: bool
+
+    @property
+    def made_output(self) -> bool:
+        return not (self.finished.status or self.spares_output) and os.path.isfile(self.output)
 
 
-def link_command(
-    line: LinkLine, guess: Guess, output: str, table: Optional[str], lenient: bool, trace: bool
-) -> List[str]:
-    # A -u pulls a member from an archive only if it comes first, and --gc-sections keeps it.
-    first = [f"--undefined={TABLE_SYMBOL}"] if table or guess.own_table else []
-    for host, slave in guess.aliases:
-        first += [f"--undefined={slave}", f"--defsym={_quoted(host)}={_quoted(slave)}"]
-    last = [] if guess.plain else ["-q"]
-    if lenient:
-        # It must get past other errors too, or the link that reports them would lack the aliases.
-        last += ["--unresolved-symbols=ignore-all", "--noinhibit-exec", "--no-fatal-warnings"]
-        last.append("--no-demangle")
-    if trace:
-        last.append("-t")
-    return [
-        *line.driver,
-        *([table] if table else []),
-        *line.for_linker(first),
-        *line.arguments(),
-        *(line.strip_option if guess.plain else []),
-        *line.for_linker(last),
-        *("-o", output),
-    ]
-
-
-def _quoted(name: str) -> str:
-    """ld's expressions take only ASCII names bare."""
-    return name if max(name) < "\x7f" else f'"{name}"'
+class _Running(NamedTuple):
+    job: Job
+    output: str
+    generated: Sequence[str]
 
 
 def report_paths(line: LinkLine) -> List[str]:
@@ -83,21 +57,52 @@ def is_stream(path: str) -> bool:
 
 
 class Linker:
-    def __init__(
-        self, line: LinkLine, runner: Runner, scratch: str, meanwhile: Callable[[], None]
-    ) -> None:
+    """Each recipe is linked once."""
+
+    def __init__(self, line: LinkLine, runner: Runner, scratch: str) -> None:
         self._line, self._runner, self._scratch = line, runner, scratch
-        self._meanwhile = meanwhile
-        self._attempts: Dict[Tuple[Guess, bool], Attempt] = {}
+        self._running: Dict[Recipe, _Running] = {}
+        self._attempts: Dict[Recipe, Attempt] = {}
         reads_stdin = sys.stdin and any(path in STANDARD_INPUTS for path in line.may_read)
         self._stdin = sys.stdin.buffer.read() if reads_stdin else b""
 
-    def link(
-        self, guess: Guess, table: Optional[str], lenient: bool = False, trace: bool = False
-    ) -> Attempt:
-        if (guess, lenient) not in self._attempts:
-            self._attempts[guess, lenient] = self._run(guess, table, lenient, trace)
-        return self._attempts[guess, lenient]
+    def start(self, recipe: Recipe, objects: Sequence[str] = ()) -> None:
+        if recipe in self._running:
+            return
+        folder = os.path.join(self._scratch, f"round-{len(self._running) + 1}")
+        # Under the output's own name, which a shared library records.
+        output = os.path.join(folder, os.path.basename(self._line.output))
+        files, generated = {output: _PLACEHOLDER}, list(objects)
+        script = alias_script(recipe.aliases)
+        if script:
+            generated.append(os.path.join(os.curdir, folder + ".ld"))
+            files[generated[-1]] = os.fsencode(script)
+        command = link_command(self._line, recipe, output, generated)
+        if sum(map(len, command)) > _LONGEST_COMMAND:
+            files[folder + ".rsp"] = response_text(command[len(self._line.driver) :])
+            command = [*self._line.driver, f"@{folder}.rsp"]
+        with explained(self._line.output, "write"):
+            os.mkdir(folder)
+            for path, contents in files.items():
+                with open(path, "wb") as file:
+                    file.write(contents)
+        job = self._runner.start(command, in_english=recipe.lenient)
+        self._running[recipe] = _Running(job, output, generated)
+
+    def finish(self, recipe: Recipe) -> Attempt:
+        if recipe not in self._attempts:
+            job, output, generated = self._running[recipe]
+            finished = job.wait(self._stdin)
+            stdout = without_trace(finished.stdout) if recipe == ROUND_ONE else finished.stdout
+            self._attempts[recipe] = Attempt(
+                finished._replace(stdout=stdout),
+                finished.stdout,
+                output,
+                generated,
+                self.withdraw_reports(),
+                _holds_placeholder(output),
+            )
+        return self._attempts[recipe]
 
     def publish(self, attempt: Attempt) -> None:
         """Hand over what this attempt made besides the output, as if it were the only one."""
@@ -112,27 +117,7 @@ class Linker:
             scrubbed = made if b"\0" in made else self._scrub(made, attempt)
             write_file(os.path.join(destination, name), memoryview(scrubbed))
 
-    def _run(self, guess: Guess, table: Optional[str], lenient: bool, trace: bool) -> Attempt:
-        folder = os.path.join(self._scratch, f"round-{len(self._attempts) + 1}")
-        # Under the output's own name, which a shared library records.
-        output = os.path.join(folder, os.path.basename(self._line.output))
-        command = link_command(self._line, guess, output, table, lenient, trace)
-        with explained(self._line.output, "write"):
-            os.mkdir(folder)
-            if sum(map(len, command)) > _LONGEST_COMMAND:
-                with open(folder + ".rsp", "wb") as file:
-                    file.write(response_text(command[len(self._line.driver) :]))
-                command = [*self._line.driver, f"@{folder}.rsp"]
-        try:
-            job = self._runner.start(command, in_english=lenient)
-            self._meanwhile()
-            finished = job.wait(self._stdin)
-        finally:
-            reports = self._collect_reports()
-        stdout = without_trace(finished.stdout) if trace else finished.stdout
-        return Attempt(finished._replace(stdout=stdout), finished.stdout, output, table, reports)
-
-    def _collect_reports(self) -> Dict[str, bytes]:
+    def withdraw_reports(self) -> Dict[str, bytes]:
         """Those that name temporaries must not stay where make would read them."""
         reports = {}
         for path in filter(os.path.isfile, report_paths(self._line)):
@@ -144,13 +129,17 @@ class Linker:
         return reports
 
     def _scrub(self, text: bytes, attempt: Attempt) -> bytes:
-        if attempt.table:
-            table = os.fsencode(attempt.table)
-            text = text.replace(b" \\\n  " + table, b"").replace(b"\n" + table + b":\n", b"")
-            text = text.replace(table, b"<swlink table>")
+        for path in map(os.fsencode, attempt.generated):
+            text = text.replace(b" \\\n  " + path, b"").replace(b"\n" + path + b":\n", b"")
+            text = text.replace(path, b"<swlink table>" if b"got1.o" in path else b"<swlink>")
         text = text.replace(os.fsencode(attempt.output), os.fsencode(self._line.output))
         # gcc escapes the folders around ours for make, but ours need no escapes.
         ours = os.path.relpath(
             os.path.dirname(attempt.output), os.path.dirname(self._scratch) or "."
         )
         return text.replace(os.fsencode(ours + "/"), b"")
+
+
+def _holds_placeholder(path: str) -> bool:
+    is_small = os.path.isfile(path) and os.path.getsize(path) == len(_PLACEHOLDER)
+    return is_small and read_file(path) == _PLACEHOLDER

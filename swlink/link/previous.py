@@ -1,54 +1,56 @@
-"""The guess that built the previous output, read from the output itself."""
+"""The recipe of the previous output, read from the output itself.
 
-from typing import Dict, Optional
+It is only a hint for a link that runs beside round one. That link is used if the rounds arrive at
+exactly this recipe, so a wrong hint costs nothing but a core's time.
+"""
+
+import os
+from typing import Optional
 
 from swlink.elf.image import Elf
 from swlink.elf.symbols import Symbols
-from swlink.errors import SwlinkError
-from swlink.files import map_file
+from swlink.elf.table import MOST_SLOTS, SLOT_BYTES, TABLE_SYMBOL
 from swlink.link.line import LinkLine
-from swlink.link.linker import Guess, is_stream
-from swlink.link.naming import Naming
-from swlink.options import Options
-from swlink.table import MOST_SLOTS, SLOT_BYTES, TABLE_SYMBOL
+from swlink.link.linker import is_stream
+from swlink.link.naming import Rules
+from swlink.link.recipe import BOUNDS, Recipe
+from swlink.link.syntax import REPORTS
+from swlink.names.aliases import resolve
+from swlink.names.demangle import PREFIX
+from swlink.system.errors import SwlinkError
+from swlink.system.files import map_file
 
-# With one of these the linker's stdout is the user's, and has no room for a trace.
-_PRINTING = frozenset(
-    "t trace M print-map verbose cref print-memory-usage print-output-format".split()
-)
 
-
-def previous_guess(line: LinkLine, options: Options, naming: Naming) -> Optional[Guess]:
-    """None where there is none, or where no proof of it could succeed."""
-    prints = any(name in _PRINTING for name, _ in line.linker_options)
-    if prints or any(map(is_stream, line.values("Map"))):
+def previous_recipe(line: LinkLine, rules: Rules) -> Optional[Recipe]:
+    """None where there is none, or where two links should not run at once."""
+    # Both would write the same reports and the same intermediate files.
+    shares_files = line.values(*REPORTS) or line.has_sources or any(map(is_stream, line.may_read))
+    if shares_files or len(os.sched_getaffinity(0)) < 2:
         return None
     try:
-        guess = _read_guess(Elf(line.output, map_file(line.output)), naming)
+        return _read_recipe(Elf(line.output, map_file(line.output)), rules)
     except SwlinkError:
         return None
-    if not guess or ((guess.aliases or guess.plain) and line.has_sources):
-        return None
-    if guess.plain and (line.strip_option or options.alias):
-        return None
-    budget = MOST_SLOTS if options.ldm_budget is None else options.ldm_budget // SLOT_BYTES
-    return guess._replace(slots=0 if options.no_patch else min(guess.slots, budget, MOST_SLOTS))
 
 
-def _read_guess(elf: Elf, naming: Naming) -> Optional[Guess]:
+def _read_recipe(elf: Elf, rules: Rules) -> Optional[Recipe]:
     symbols = Symbols(elf)
     if not symbols:
         return None
     slave_code = elf.slave_sections
     if not slave_code:
-        return Guess(plain=True)
+        return Recipe(plain=True)
     # By value, since an older ld makes a --defsym absolute.
     start, end = min(part.address for part in slave_code), max(part.end for part in slave_code)
-    values: Dict[str, int] = {
+    values = {
         symbols.name(index): value
         for index, value in enumerate(symbols.values)
         if start <= value < end
     }
-    aliases = naming.recognise(values)
+    slave_side = {name for name in values if name.startswith(PREFIX)} - rules.given.keys()
+    slave_side |= values.keys() & set(rules.given.values())
+    found = resolve(values, slave_side, *rules).aliases.items()
+    aliases = sorted((host, slave) for host, slave in found if values[host] == values.get(slave))
     table = symbols.find(TABLE_SYMBOL)
-    return Guess(aliases, 0 if table is None else symbols.sizes[table] // SLOT_BYTES)
+    slots = 0 if table is None else min(symbols.sizes[table] // SLOT_BYTES, MOST_SLOTS)
+    return Recipe(tuple(aliases), slots, bounds=symbols.find(min(BOUNDS)) is not None)

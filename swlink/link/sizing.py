@@ -1,54 +1,58 @@
 """How large the table must be, and what one build has learnt about how large it may be."""
 
-from typing import List, Optional, Tuple
+from typing import NamedTuple, Optional
 
 from swlink.elf.image import Elf
-from swlink.errors import SwlinkError
-from swlink.link.line import LinkLine
-from swlink.options import Options
-from swlink.rewrite.loads import DYNAMIC
+from swlink.elf.table import SLOT_BYTES, TABLE_SYMBOL
+from swlink.link.recipe import Recipe
+from swlink.link.toolchain import Toolchain
 from swlink.rewrite.pipeline import Survey, survey
 from swlink.rewrite.plan import LDM_FULL, Cap, caps, tightest
 from swlink.rewrite.program import Program
-from swlink.table import SLOT_BYTES, TABLE_SYMBOL
-from swlink.toolchain import Toolchain
+from swlink.rewrite.settings import Settings
 
 
-class Sizer:
-    def __init__(self, line: LinkLine, options: Options, toolchain: Toolchain) -> None:
-        self._options, self._toolchain = options, toolchain
-        self._obstacle = DYNAMIC if line.values("mdynamic") else None
-        # Only a link that has the table shows its limits, so they are kept for those that follow.
-        self._learnt: List[Cap] = []
-        self.cap: Optional[Cap] = None
-        # The free LDM depends on padding, and so a little on the table's own size. Where that
-        # decides, the size depends on the rounds before it.
-        self.depends_on_history = False
+class Limits(NamedTuple):
+    """Only a link that has the table shows these, so they are kept for those that follow."""
 
-    def measure(self, elf: Elf, linked_slots: int, own_table: bool) -> Tuple[Survey, int]:
-        """The survey of a link, and the number of slots that the next should add."""
-        program = Program(elf, self._options, self._toolchain.models(probe_first=True))
-        ldm = program.ldm
-        if linked_slots and not ldm.table:
-            self._obstacle = f"a linker option or script removes the symbol {TABLE_SYMBOL}"
-        found = survey(program, self._options, self._obstacle)
-        if found.obstacle and ldm.table:
-            self._obstacle = found.obstacle
-        if found.obstacle or own_table:
-            return found, 0
+    cap: Optional[Cap] = None
+    obstacle: Optional[str] = None
 
-        room = Cap(max(0, ldm.free_bytes() // SLOT_BYTES), LDM_FULL)
-        self.cap = tightest([*self._learnt, *caps(program, self._options), room])
-        if ldm.table:
-            self._learnt = [self.cap]
-        slots = min(found.demand.slots, self.cap.slots)
-        padding = 2 * max([SLOT_BYTES, *(section.alignment for section in ldm.sections)])
-        if found.demand.slots and slots * SLOT_BYTES + padding > ldm.free_bytes():
-            self.depends_on_history = True
-        if slots and not self._toolchain.table_object(slots):
-            complaint = self._toolchain.complaint
-            if self._options.slave_cc:
-                raise SwlinkError(f"cannot build the table: {complaint}; check --slave-cc")
-            self._obstacle = f"cannot build the table: {complaint}; pass --slave-cc"
-            return survey(program, self._options, self._obstacle), 0
-        return found, slots
+
+class Sized(NamedTuple):
+    survey: Survey
+    # For the next link.
+    slots: int
+    cap: Optional[Cap]
+    limits: Limits
+    # Why the slave compiler cannot build the table.
+    complaint: str = ""
+
+
+def size_table(
+    elf: Elf,
+    recipe: Recipe,
+    own_table: bool,
+    limits: Limits,
+    settings: Settings,
+    toolchain: Toolchain,
+) -> Sized:
+    program = Program(elf, settings, toolchain.models(probe_first=True))
+    ldm = program.ldm
+    if recipe.slots and not ldm.table:
+        limits = Limits(obstacle=f"a linker option or script removes the symbol {TABLE_SYMBOL}")
+    found = survey(program, settings, limits.obstacle)
+    if found.obstacle and ldm.table:
+        limits = Limits(obstacle=found.obstacle)
+    if found.obstacle or own_table:
+        return Sized(found, 0, None, limits)
+    room = Cap(max(0, ldm.free_bytes() // SLOT_BYTES), LDM_FULL)
+    cap = tightest([*filter(None, [limits.cap]), *caps(program, settings), room])
+    slots = min(found.demand.slots, cap.slots)
+    complaint = toolchain.table_object(slots).complaint if slots else ""
+    if complaint:
+        obstacle = f"cannot build the table: {complaint}; pass --slave-cc"
+        return Sized(
+            survey(program, settings, obstacle), 0, None, Limits(None, obstacle), complaint
+        )
+    return Sized(found, slots, cap, Limits(cap) if ldm.table else limits)

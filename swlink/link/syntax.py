@@ -49,6 +49,14 @@ _LAUNCHERS = {
 }
 
 
+def unabbreviated(name: str) -> str:
+    """ld takes any prefix of a long option that fits no other."""
+    for option, shortest in (("Map", "Ma"), ("dependency-file", "depe"), ("script", "scr")):
+        if name.startswith(shortest) and option.startswith(name):
+            return option
+    return name
+
+
 def is_raw_linker(program: str) -> bool:
     """`sw5ld` and `swld` are; `swld453` is a driver."""
     name = os.path.basename(program).rpartition("-")[2].partition(".")[0]

@@ -1,41 +1,49 @@
-"""The `link` command: settle the rounds, patch the result, and deliver it."""
+"""The `link` command: check the line, start round one, and hand over to the rounds."""
 
 import os
-import shutil
-from contextlib import suppress
 from stat import S_ISFIFO
 from typing import List
 
-from swlink.errors import SwlinkError, counted, say, show
-from swlink.files import explained, is_special, move_into_place, scratch_folder
 from swlink.link.line import LinkLine
-from swlink.link.linker import STANDARD_INPUTS, Guess, link_command
-from swlink.link.rounds import Outcome, Rounds
+from swlink.link.linker import STANDARD_INPUTS, Linker
+from swlink.link.recipe import ROUND_ONE, Recipe, link_command
+from swlink.link.request import Request
 from swlink.names.aliases import parse_aliases
-from swlink.options import Options
-from swlink.process import Interrupted, Runner, shown
-from swlink.toolchain import Toolchain, compile_command, slave_compilers
+from swlink.rewrite.settings import Settings
+from swlink.system.console import say, show
+from swlink.system.errors import SwlinkError
+from swlink.system.files import read_file, scratch_folder
+from swlink.system.process import Runner, shown
 
 
-def link(line: LinkLine, options: Options) -> int:
-    if options.dry_run:
-        show("\n".join(_planned_commands(line, options)))
+def link(line: LinkLine, settings: Settings, request: Request) -> int:
+    if request.dry_run:
+        show("\n".join(_planned_commands(line, settings, request)))
         return 0
     _check_line(line)
-    keep = options.keep_temps
-    with scratch_folder(line.output, keep) as scratch, Runner(options.verbose) as runner:
-        if keep:
+    given = parse_aliases(request.alias)
+    if request.copy_pack:
+        read_file(request.copy_pack)
+    with scratch_folder(line.output, request.keep_temps) as scratch:
+        if request.keep_temps:
             say(f"keeping the rounds' files in {scratch}")
-        rounds = Rounds(line, options, runner, scratch)
-        status = 1
+        runner = Runner(request.verbose)
+        linker = Linker(line, runner, scratch)
         try:
-            status = _build(rounds, line, options, runner, scratch)
+            with runner:
+                linker.start(ROUND_ONE)
+                # The rest of swlink loads, and the probe runs, while the linker does.
+                from swlink.link.toolchain import Toolchain
+
+                toolchain = Toolchain(request.slave_cc, settings.isa, runner, scratch, line.driver)
+                toolchain.start_probe()
+                from swlink.link.deliver import deliver
+                from swlink.link.rounds import Build, settle
+
+                build = Build(line, settings, request, toolchain, linker, scratch)
+                return deliver(build, settle(build, given), runner)
         finally:
-            # As ld does: make must not take the old program for the new one.
-            if status and not is_special(line.output):
-                with suppress(OSError):
-                    os.unlink(line.output)
-    return status
+            linker.withdraw_reports()
 
 
 def _check_line(line: LinkLine) -> None:
@@ -52,80 +60,21 @@ def _check_line(line: LinkLine) -> None:
                 raise SwlinkError(f"{path}: the output is also an input; give -o another name")
 
 
-def _build(rounds: Rounds, line: LinkLine, options: Options, runner: Runner, scratch: str) -> int:
-    outcome = rounds.settle()
-    rounds.linker.publish(outcome.attempt)
-    status = outcome.attempt.finished.status
-    for hint in outcome.hints:
-        say(hint)
-    if status < 0:
-        raise Interrupted(-status)
-    if status or not os.path.exists(outcome.attempt.output):
-        return status
+def _planned_commands(line: LinkLine, settings: Settings, request: Request) -> List[str]:
+    from swlink.link.toolchain import compile_command, slave_compilers
 
-    finished = os.path.join(scratch, "output")
-    summary = _finish(rounds, outcome, options, line.output, finished)
-    if line.strip_option and not outcome.guess.plain:
-        _strip(finished, line, rounds.toolchain, runner)
-    move_into_place(finished, line.output)
-    if not options.quiet:
-        say(f"{line.output}: {counted(len(outcome.guess.aliases), 'alias', 'aliases')}, {summary}")
-    return 0
-
-
-def _finish(rounds: Rounds, outcome: Outcome, options: Options, name: str, finished: str) -> str:
-    """Make the file `finished` from the last round's, and return the summary."""
-    from swlink.rewrite.pipeline import rewrite
-
-    data, summary, warnings = None, "no slave code", sorted(rounds.naming.warnings)
-    if outcome.survey:
-        _, data, summary, hazards = rewrite(outcome.survey, options, rounds.sizer.cap)
-        warnings += hazards
-        if outcome.survey.obstacle:
-            summary = f"renamed only: {summary}"
-    for warning in warnings:
-        say(f"warning: {name}: {warning}")
-    with explained(name, "write"):
-        if options.keep_temps:
-            shutil.copy(
-                outcome.attempt.output, os.path.join(os.path.dirname(finished), "unpatched")
-            )
-            shutil.copy(outcome.attempt.output, finished)
-        else:
-            os.rename(outcome.attempt.output, finished)
-        if data:
-            with open(finished, "r+b") as file:
-                file.write(data)
-    return summary
-
-
-def _strip(path: str, line: LinkLine, toolchain: Toolchain, runner: Runner) -> None:
-    """ld refuses -s with -q, so the symbols go once they have served."""
-    complaint = "the driver names no strip program"
-    for program in toolchain.helper_programs("strip"):
-        stripped = runner.run([program, os.path.abspath(path)])
-        if not stripped.status:
-            return
-        complaint = stripped.complaint
-    raise SwlinkError(f"{line.output}: cannot strip: {complaint}; link without -s")
-
-
-def _planned_commands(line: LinkLine, options: Options) -> List[str]:
-    compiler = slave_compilers(options.slave_cc, line.driver)[0]
+    compiler = slave_compilers(request.slave_cc, line.driver)[0]
     output = os.path.join("TMP", os.path.basename(line.output))
-    by_rule = [] if options.no_rename else [("HOST", "SLAVE")]
-    aliases = (*parse_aliases(options.alias).items(), *by_rule)
-    table = None if options.no_patch else "TMP/got1.o"
+    by_rule = [] if request.no_rename else [("HOST", "SLAVE")]
+    aliases = (*parse_aliases(request.alias).items(), *by_rule)
+    table = [] if settings.no_patch else ["TMP/got1.o"]
     steps = [
-        (
-            "find the aliases and the table's size",
-            link_command(line, Guess(), output, None, lenient=True, trace=True),
-        ),
-        ("probe the opcodes", [] if options.isa else compile_command(compiler, "TMP/probe.s")),
+        ("find the aliases and the table's size", link_command(line, ROUND_ONE, output, [])),
+        ("probe the opcodes", [] if settings.isa else compile_command(compiler, "TMP/probe.s")),
         ("build the table", compile_command(compiler, "TMP/got1.c") if table else []),
         (
             "link; HOST and SLAVE stand for each alias found",
-            link_command(line, Guess(aliases), output, table, lenient=False, trace=False),
+            link_command(line, Recipe(aliases, slots=len(table)), output, table),
         ),
     ]
     lines = [f"# {purpose}\n{shown(command)}" for purpose, command in steps if command]

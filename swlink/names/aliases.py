@@ -3,11 +3,14 @@
 import codecs
 import os
 import re
-from typing import Collection, Dict, Iterable, List, NamedTuple, Sequence
+from typing import Collection, Dict, Iterable, List, NamedTuple, Optional, Sequence
 
-from swlink.errors import UsageError, ascii_safe
-from swlink.files import read_file
+from swlink.names.demangle import PREFIX, without_prefix
+from swlink.names.launches import Launch, launched_type, parse_launch
 from swlink.names.remangle import Demangler, find_kernels
+from swlink.system.console import ascii_safe
+from swlink.system.errors import UsageError
+from swlink.system.files import read_file
 
 _PAIR = re.compile(r"\s*([A-Za-z_$][\w.$]*)\s*=\s*([A-Za-z_$][\w.$]*)\s*", re.ASCII)
 _LARGEST_FILE = 1 << 22
@@ -64,4 +67,29 @@ def resolve(
             warnings.append(
                 f"{name} can mean {' or '.join(symbols)}; took the first; choose with --alias"
             )
-    return Resolution(aliases, warnings)
+    unserved = [name for name in others if name not in aliases]
+    return Resolution({**aliases, **_generated_proxies(unserved, defined, demangler)}, warnings)
+
+
+def _generated_proxies(
+    wanted: List[str], defined: Collection[str], demangler: Demangler
+) -> Dict[str, str]:
+    proxies = {}
+    for name in wanted:
+        launch = parse_launch(name)
+        if launch and launch.proxy and not rival_launch(name, defined, demangler):
+            proxies[name] = launch.proxy
+    return proxies
+
+
+def rival_launch(name: str, defined: Collection[str], demangler: Demangler) -> Optional[Launch]:
+    """A slave's proxy for the same parameters. The two sides then disagree on a size or result."""
+    visible = sorted(it for it in defined if it.startswith(PREFIX) and parse_launch(it))
+    if not visible:
+        return None
+    readable = demangler([name, *map(without_prefix, visible)], [])
+    wanted = launched_type(readable[name]).partition("(")[2]
+    for symbol in visible if wanted else ():
+        if launched_type(readable[without_prefix(symbol)]).partition("(")[2] == wanted:
+            return parse_launch(symbol)
+    return None

@@ -4,7 +4,7 @@ import os
 import shutil
 from typing import Dict, Iterable, Optional, Sequence
 
-from swlink.process import Runner
+from swlink.system.process import Runner
 
 PREFIX = "slave_"
 _LONG_NAME = 1000

@@ -4,9 +4,9 @@ import difflib
 import re
 from typing import Collection, Dict, List, Optional
 
-from swlink.errors import first_few
 from swlink.names.demangle import PREFIX, demangle, without_prefix
 from swlink.names.remangle import Demangler, is_host_name_of_kernel, unprefixed
+from swlink.system.console import first_few
 
 _MOST_HINTS = 10
 _PROXY = re.compile(r"void swlink::slave_run_kernel<(.*?) ?>\(void\*\)")

@@ -6,7 +6,6 @@ Further rows, which took no part in the learning, must then come out as predicte
 
 from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
-from swlink.files import shipped
 from swlink.opcodes.model import (
     FOR_RELAXING,
     OPERANDS,
@@ -19,6 +18,7 @@ from swlink.opcodes.model import (
     required_opcodes_differ,
 )
 from swlink.opcodes.store import recorded_models
+from swlink.system.files import shipped
 
 # From assembly source to its words, or None where the assembler refuses it.
 Assembler = Callable[[str], Optional[Sequence[int]]]
@@ -92,7 +92,7 @@ def _source(templates: Sequence[Template]) -> str:
     return _PREAMBLE + "\n".join(rows) + "\n"
 
 
-def first_source(for_relaxing: bool) -> str:
+def first_source(for_relaxing: bool = True) -> str:
     """What `probe` assembles first, and most often all that it assembles."""
     return _source(_spellings(for_relaxing)[0])
 
@@ -130,7 +130,7 @@ def _agree(probed: Format, recorded: Format) -> bool:
     return all(probed.encode(**row) == recorded.encode(**row) for row in rows)
 
 
-def probe(assemble: Assembler, for_relaxing: bool) -> Optional[Model]:
+def probe(assemble: Assembler, for_relaxing: bool = True) -> Optional[Model]:
     templates, others = _spellings(for_relaxing)
     formats = _learn_all(assemble, templates)
     if not formats:

@@ -5,8 +5,6 @@ import os
 from functools import lru_cache
 from typing import Any, List
 
-from swlink.errors import SwlinkError
-from swlink.files import read_file, shipped
 from swlink.opcodes.model import (
     OPERANDS,
     PRO,
@@ -18,6 +16,8 @@ from swlink.opcodes.model import (
     Model,
     required_opcodes_differ,
 )
+from swlink.system.errors import SwlinkError
+from swlink.system.files import read_file, shipped
 
 FILE_FORMAT = 1
 RECORDED = (SW26010, PRO)

@@ -1,16 +1,13 @@
 """Gather the facts about one executable, object or archive."""
 
 import re
-from typing import Hashable, Iterator, List, NamedTuple, Optional, Set
+from typing import Callable, Hashable, Iterable, Iterator, List, NamedTuple, Optional, Set
 
 from swlink.elf.archive import Archive, is_archive
 from swlink.elf.image import ET_DYN, ET_EXEC, ET_REL, Elf
 from swlink.elf.relocations import GPREL16, GPRELHIGH, LITERAL
 from swlink.elf.symbols import STB_LOCAL, STT_SECTION
-from swlink.errors import SwlinkError
-from swlink.files import map_file
-from swlink.opcodes.model import GP, REQUIRED
-from swlink.options import Options
+from swlink.opcodes.model import GP, REQUIRED, Model
 from swlink.rewrite.code import Site
 from swlink.rewrite.hazards import find_hazards
 from swlink.rewrite.ldm import is_ldm
@@ -18,8 +15,11 @@ from swlink.rewrite.loads import GOT, Load
 from swlink.rewrite.pipeline import plan_for, require_model, survey
 from swlink.rewrite.plan import TABLE_FULL, as_constant
 from swlink.rewrite.program import Program
-from swlink.toolchain import Toolchain
+from swlink.rewrite.settings import Settings
+from swlink.system.errors import SwlinkError
+from swlink.system.files import map_file
 
+Models = Callable[[], Iterable[Model]]
 _KINDS = {ET_REL: "object", ET_EXEC: "executable", ET_DYN: "shared library"}
 # How each toolchain signs the .comment section. sw5cc's own libraries come from a GCC 4.
 _SIGNATURE = re.compile(rb"#SWCC|\(GNU\) (?![34]\.)[\d. ]+\((sw[59]?gcc)")
@@ -57,18 +57,18 @@ class Facts(NamedTuple):
     skipped: List[str]
 
 
-def collect(path: str, options: Options, toolchain: Toolchain) -> Facts:
+def collect(path: str, options: Settings, models: Models) -> Facts:
     data = map_file(path)
     if not is_archive(data):
         elf = Elf(path, data)
-        part = _read_part(elf, None, options, toolchain)
+        part = _read_part(elf, None, options, models)
         return Facts(path, _KINDS[elf.kind], [part], [])
     archive = Archive(path, data)
     facts = Facts(path, "archive", [], [])
     for member in archive.members(damage=facts.skipped):
         try:
-            elf = Elf(f"{path}({member.name})", archive.contents(member))
-            facts.parts.append(_read_part(elf, member.name, options, toolchain))
+            name, contents = archive.open(member)
+            facts.parts.append(_read_part(Elf(f"{path}({name})", contents), name, options, models))
         except SwlinkError as error:
             facts.skipped.append(str(error))
     if facts.skipped and not facts.parts:
@@ -81,12 +81,12 @@ def collect(path: str, options: Options, toolchain: Toolchain) -> Facts:
     return facts
 
 
-def _read_part(elf: Elf, member: Optional[str], options: Options, toolchain: Toolchain) -> Part:
+def _read_part(elf: Elf, member: Optional[str], options: Settings, models: Models) -> Part:
     if elf.kind not in _KINDS:
         raise SwlinkError(f"{elf.path}: not an executable, object or archive; pass one of those")
     if not elf.sections:
         raise SwlinkError(f"{elf.path}: stripped of its section table; pass the file as linked")
-    program = Program(elf, options, toolchain.models(probe_first=options.relax))
+    program = Program(elf, options, models())
     comment = elf.named(".comment")
     signed = bytes(elf.contents(comment)) if comment else b""
     toolchains = [name.decode() or "sw5cc" for name in _SIGNATURE.findall(signed)]
@@ -123,7 +123,7 @@ def _name_in_object(program: Program, site: Site) -> Optional[str]:
     return f"{home.name}+{site.addend:#x}"
 
 
-def _add_executable(part: Part, options: Options) -> List[Load]:
+def _add_executable(part: Part, options: Settings) -> List[Load]:
     program = part.program
     found = survey(program, options._replace(patch=True))
     reasons = {load.site.address: why for load, why in plan_for(found, options, set(), None).left}

@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import Any, Dict, Iterable, List, Optional
 
+from swlink.elf.table import SLOT_BYTES
 from swlink.names.demangle import demangle
 from swlink.opcodes.model import PROBED
 from swlink.opcodes.store import RECORDED
 from swlink.report.collect import Facts, Part
 from swlink.rewrite.loads import CONSTANT, DIRECT, SLOT
-from swlink.table import SLOT_BYTES
 
 Entry = Dict[str, Any]
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Dict, Iterator, List, Tuple
 
-from swlink.errors import ascii_safe, counted
 from swlink.report.document import Entry
+from swlink.system.console import ascii_safe, counted
 
 _ROWS, _NAME_WIDTH, _BAR_WIDTH = 15, 110, 40
 _PLAIN, _BOLD, _RED = "", "\033[1m", "\033[31m"

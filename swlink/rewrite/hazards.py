@@ -12,12 +12,12 @@ from swlink.elf.relocations import (
     relocation_sections,
 )
 from swlink.elf.symbols import STT_SECTION
-from swlink.errors import first_few
 from swlink.names.demangle import demangle
 from swlink.opcodes.model import CALLEE_ADDRESS
 from swlink.rewrite.flow import branches, is_call
 from swlink.rewrite.loads import Load
 from swlink.rewrite.program import Program
+from swlink.system.console import first_few
 
 Call = Tuple[str, str]
 _ROWS_AT_ONCE = 4096

@@ -10,10 +10,10 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 from swlink.elf.image import ET_REL, SHF_TLS, SHT_NOBITS, Elf, Section
 from swlink.elf.relocations import LDM_HIGH, LDM_LOW
 from swlink.elf.symbols import STT_OBJECT, STT_SECTION, STT_TLS, Symbols
+from swlink.elf.table import REACH, SLOT_BYTES, TABLE_SYMBOL
 from swlink.opcodes.model import PRO, ZERO, Model
-from swlink.options import Options
 from swlink.rewrite.code import SlaveCode
-from swlink.table import REACH, SLOT_BYTES, TABLE_SYMBOL
+from swlink.rewrite.settings import Settings
 
 _BASE, _CAPACITY = 0x5000004000, 64 << 10
 _PRO_BASE, _PRO_CAPACITY = 0x500000004000, 256 << 10
@@ -50,7 +50,7 @@ def _is_sw5cc_ldm(section: Section) -> bool:
 
 
 class Ldm:
-    def __init__(self, elf: Elf, symbols: Symbols, model: Optional[Model], options: Options):
+    def __init__(self, elf: Elf, symbols: Symbols, model: Optional[Model], options: Settings):
         self._elf, self._symbols = elf, symbols
         is_pro = model is not None and model.name == PRO
         base, capacity = (_PRO_BASE, _PRO_CAPACITY) if is_pro else (_BASE, _CAPACITY)

@@ -3,11 +3,11 @@
 from typing import Dict, Hashable, List, NamedTuple, Optional, Tuple
 
 from swlink.elf.relocations import LITERAL
+from swlink.elf.table import SLOT_BYTES
 from swlink.opcodes.model import GP, ZERO, Model
 from swlink.rewrite.code import Site
 from swlink.rewrite.gp import GpFinder
 from swlink.rewrite.program import WORD_MASK, Program
-from swlink.table import SLOT_BYTES
 
 # What stands at a site now.
 GOT, SLOT, CONSTANT, DIRECT = "got", "slot", "constant", "direct"

@@ -3,18 +3,19 @@
 from collections import Counter
 from typing import List, NamedTuple, Optional, Set
 
-from swlink.errors import SwlinkError, counted, first_few
+from swlink.elf.table import SLOT_BYTES
 from swlink.names.demangle import demangle
 from swlink.opcodes.model import PRO
-from swlink.options import Options
 from swlink.rewrite.apply import apply_plan
 from swlink.rewrite.hazards import find_hazards
 from swlink.rewrite.heat import values_by_name
 from swlink.rewrite.loads import DYNAMIC, GOT, NO_MODEL, NO_RELOCATIONS, Load, find_loads
 from swlink.rewrite.plan import TABLE_FULL, Cap, Demand, Plan, assess, caps, make_plan, tightest
 from swlink.rewrite.program import Program
+from swlink.rewrite.settings import Settings
 from swlink.rewrite.verify import Original, verify
-from swlink.table import SLOT_BYTES
+from swlink.system.console import counted, first_few
+from swlink.system.errors import SwlinkError
 
 NOT_ON_PRO = "SW26010-Pro has a data cache, so only --patch patches it"
 
@@ -35,7 +36,7 @@ class Rewrite(NamedTuple):
     warnings: List[str]
 
 
-def require_model(program: Program, options: Options) -> None:
+def require_model(program: Program, options: Settings) -> None:
     code = program.code
     # Without relocations, only a model can tell whether there are loads.
     if not program.model and (
@@ -45,7 +46,7 @@ def require_model(program: Program, options: Options) -> None:
         raise SwlinkError(f"{program.elf.path}: {cause}; pass its --slave-cc, or the right --isa")
 
 
-def survey(program: Program, options: Options, obstacle: Optional[str] = None) -> Survey:
+def survey(program: Program, options: Settings, obstacle: Optional[str] = None) -> Survey:
     loads = find_loads(program)
     if options.isa:
         require_model(program, options)
@@ -56,7 +57,7 @@ def survey(program: Program, options: Options, obstacle: Optional[str] = None) -
     return Survey(program, loads, None, assess(program, program.model, loads, options))
 
 
-def _find_obstacle(program: Program, loads: List[Load], options: Options) -> Optional[str]:
+def _find_obstacle(program: Program, loads: List[Load], options: Settings) -> Optional[str]:
     if options.no_patch:
         return "--no-patch"
     if program.elf.is_dynamic:
@@ -70,7 +71,7 @@ def _find_obstacle(program: Program, loads: List[Load], options: Options) -> Opt
     return program.ldm.base_problem(program.code, program.model) or program.ldm.table_problem
 
 
-def plan_for(found: Survey, options: Options, preferred: Set[int], cap: Optional[Cap]) -> Plan:
+def plan_for(found: Survey, options: Settings, preferred: Set[int], cap: Optional[Cap]) -> Plan:
     """`cap` is what limited the table's size, if the caller sized it."""
     program = found.program
     if found.obstacle or not program.model:
@@ -81,7 +82,7 @@ def plan_for(found: Survey, options: Options, preferred: Set[int], cap: Optional
     return make_plan(program, program.model, found.demand, limit, preferred)
 
 
-def rewrite(found: Survey, options: Options, cap: Optional[Cap] = None) -> Rewrite:
+def rewrite(found: Survey, options: Settings, cap: Optional[Cap] = None) -> Rewrite:
     """Plan, apply and verify."""
     program = found.program
     warnings = find_hazards(program, found.loads)

@@ -6,14 +6,14 @@ ldl $1, tls($29)  ->   ldi $1, value($31)     the value fits the instruction
 
 from typing import Dict, Hashable, List, NamedTuple, Optional, Set, Tuple
 
+from swlink.elf.table import SLOT_BYTES
 from swlink.opcodes.model import ZERO, Model
-from swlink.options import Options
 from swlink.rewrite.heat import rank
 from swlink.rewrite.ldm import is_ldm
 from swlink.rewrite.loads import GOT, SLOT, Load, slot_of, table_values
 from swlink.rewrite.program import Program
 from swlink.rewrite.relax import Relaxer
-from swlink.table import SLOT_BYTES
+from swlink.rewrite.settings import Settings
 
 TABLE_FULL = "the table is full"
 OVER_BUDGET = "over --ldm-budget"
@@ -53,7 +53,7 @@ def as_constant(value: int) -> Optional[int]:
     return signed if -0x8000 <= signed < 0x8000 else None
 
 
-def assess(program: Program, model: Model, loads: List[Load], options: Options) -> Demand:
+def assess(program: Program, model: Model, loads: List[Load], options: Settings) -> Demand:
     relaxer = Relaxer(program, model) if options.relax and model.knows_control_flow else None
     stored = table_values(program)
     edits: Dict[int, int] = {}
@@ -105,7 +105,7 @@ def _count_slots(program: Program, groups: List[List[Load]]) -> int:
     return total
 
 
-def caps(program: Program, options: Options) -> List[Cap]:
+def caps(program: Program, options: Settings) -> List[Cap]:
     """The limits on any table's slots. Of two that are equal, the first is the one to name."""
     reach = Cap(program.ldm.slots_in_reach(), OUT_OF_REACH)
     if options.ldm_budget is None:

@@ -8,10 +8,10 @@ from swlink.elf.image import ET_REL, PT_TLS, Elf
 from swlink.elf.relocations import GOTTPREL, LITERAL
 from swlink.elf.symbols import STT_FILE, STT_FUNC, STT_OBJECT, STT_SECTION, STT_TLS, Symbols
 from swlink.opcodes.model import Model
-from swlink.options import Options
 from swlink.rewrite.code import Site, SlaveCode
 from swlink.rewrite.fit import choose_model
 from swlink.rewrite.ldm import Ldm
+from swlink.rewrite.settings import Settings
 
 WORD_MASK = (1 << 64) - 1
 _THREAD_CONTROL_BYTES = 16
@@ -19,7 +19,7 @@ _THREAD_CONTROL_BYTES = 16
 
 class Program:
     def __init__(
-        self, elf: Elf, options: Options, models: Iterable[Model], tolerant: bool = False
+        self, elf: Elf, options: Settings, models: Iterable[Model], tolerant: bool = False
     ) -> None:
         elf.require_sunway()
         self.elf = elf

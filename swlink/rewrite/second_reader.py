@@ -2,9 +2,9 @@
 
 from typing import Any, List, Optional
 
+from swlink.elf.table import TABLE_SYMBOL
 from swlink.rewrite.program import Program
 from swlink.rewrite.verify import checked_sections
-from swlink.table import TABLE_SYMBOL
 
 
 def lief_violations(program: Program) -> Optional[List[str]]:

@@ -8,15 +8,15 @@ from swlink.elf.archive import Archive
 from swlink.elf.image import Elf
 from swlink.elf.relocations import read_relocations
 from swlink.elf.symbols import Symbols
-from swlink.errors import SwlinkError
-from swlink.options import Options
-from swlink.process import Runner
+from swlink.link.toolchain import Toolchain
 from swlink.report.collect import collect
 from swlink.report.document import document
 from swlink.report.text import render
 from swlink.rewrite.pipeline import rewrite, survey
+from swlink.rewrite.settings import Settings
 from swlink.rewrite.verify import verify
-from swlink.toolchain import Toolchain
+from swlink.system.errors import SwlinkError
+from swlink.system.process import Runner
 from tests.support.inprocess import open_program, patchable_sunway_file
 from tests.support.oracle import Binary
 from tests.support.reencode import to_sunway
@@ -104,7 +104,7 @@ def test_unknown_relocation_types_are_harmless(path):
     for row, relocation in enumerate(binary.relocations()):
         if relocation["r_info_type"] == 8:
             binary.put("I", first_relocation(24 * row + 8)(binary), (14, 44, 45, 999)[row % 4])
-    assert not rewrite(survey(open_program(binary.data), Options()), Options()).plan.left
+    assert not rewrite(survey(open_program(binary.data), Settings()), Settings()).plan.left
 
 
 def mutants(binary, seed, count):
@@ -128,8 +128,8 @@ def mutants(binary, seed, count):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_mutated_files_are_handled_or_refused(path, tmp_path, seed):
-    options = Options(relax=bool(seed % 2), isa="sw26010")
-    toolchain = Toolchain(options, Runner(), str(tmp_path))
+    options = Settings(relax=bool(seed % 2), isa="sw26010")
+    toolchain = Toolchain(None, "sw26010", Runner(), str(tmp_path))
     to_sunway(path.with_name("slave.o"), "sw26010").save(tmp_path / "object")
     reported = 0
     for source in (path, tmp_path / "object"):
@@ -137,11 +137,16 @@ def test_mutated_files_are_handled_or_refused(path, tmp_path, seed):
             (tmp_path / "mutant").unlink(missing_ok=True)
             (tmp_path / "mutant").write_bytes(data)
             with suppress(SwlinkError):
-                render(document(collect(str(tmp_path / "mutant"), options, toolchain)), False)
+                render(
+                    document(
+                        collect(str(tmp_path / "mutant"), options, lambda: toolchain.models(False))
+                    ),
+                    False,
+                )
                 reported += 1
             with suppress(SwlinkError):
                 program = open_program(data)
-                if program.model and program.elf.kind != 1:
+                if program.model and program.elf.kind != "ET_REL":
                     verify(program, program.model)
                     rewrite(survey(program, options), options)
     assert 60 < reported < 240
@@ -152,7 +157,7 @@ def test_an_archives_index_and_long_names(space, objects):
     archive = Archive("lib.a", memoryview(space.read(space.archive("lib.a", "host.o", long_name))))
     assert [member.name for member in archive.members()] == ["host.o", long_name]
     offset = dict(archive.definitions())[b"slave__Z6kernelPv"]
-    assert archive.contents(archive.member_at(offset)) == space.read("slave.o")
+    assert archive.open(archive.member_at(offset)) == (long_name, space.read("slave.o"))
 
 
 def test_section_names_cannot_multiply_the_files_size(space):

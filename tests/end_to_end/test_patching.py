@@ -258,6 +258,7 @@ def test_a_driver_that_refuses_slave_code(space, objects):
     assert "pass --slave-cc" in space.link(*objects, driver=driver, env=bare).stderr
     assert space.execute() == OUTPUT
     named = ["--strict", "--slave-cc", TOOLCHAIN / "sw5gcc"]
+    (space / "app").unlink()
     assert links_run(space.link(*objects, driver=driver, env=bare, options=["-v", *named])) == 2
     space.link(*objects, driver=driver, options=["--strict"])
     space.link(*objects, driver=TOOLCHAIN / "sw5g++", env=bare, options=["--strict"])

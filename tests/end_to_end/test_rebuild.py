@@ -1,23 +1,32 @@
+import os
+import re
+
 import pytest
 
 from tests.support.workspace import HOST, OUTPUT, SLAVE, links_run
 
+HAS_FREE_CORE = len(os.sched_getaffinity(0)) > 1
 KERNEL = "_Z12slave_kernelPv"
 SECOND_KERNEL = "void second(void *out) { ((long *)out)[2] = 1000 % *(long *)out; }"
 USES_SECOND = "void slave_second(void *); void *keep = (void *)slave_second;"
 
 
 def rebuild(space, *line, options=(), **settings):
-    """Link over the previous output, require a clean build's bytes and words, and count links."""
+    """Link over the previous output, require a clean build's bytes and words.
+
+    Returns how many more links it ran than the clean build: 0 if the early link was kept.
+    """
     again = space.link(*line, options=["-v", *options], **settings)
     rebuilt = space.read("app")
     (space / "app").unlink()
-    clean = space.link(*line, options=options, **settings)
+    clean = space.link(*line, options=["-v", *options], **settings)
     assert rebuilt == space.read("app")
-    said = [text for text in again.stderr.splitlines() if "exit status" not in text]
-    assert [text for text in said if "swlink: run: " not in text] == clean.stderr.splitlines()
-    assert again.stdout == clean.stdout
-    return links_run(again)
+    assert (said(again), again.stdout) == (said(clean), clean.stdout)
+    return links_run(again) - links_run(clean)
+
+
+def said(done):
+    return [it for it in done.stderr.splitlines() if not re.search("run: |exit status", it)]
 
 
 @pytest.mark.parametrize(
@@ -31,23 +40,23 @@ def rebuild(space, *line, options=(), **settings):
     ],
 )
 @pytest.mark.parametrize("options", [[], ["--relax"], ["--no-patch"]], ids=str)
-def test_a_rebuild_takes_one_link(space, objects, line, options):
+def test_a_rebuild_keeps_the_early_link(space, objects, line, options):
     space.archive("libk.a", "slave.o")
     space.archive("libboth.a", *objects)
     space.link(*line.split(), options=options)
-    assert rebuild(space, *line.split(), options=options) == 1
+    assert rebuild(space, *line.split(), options=options) == 0
 
 
-def test_an_edit_that_keeps_the_guess_takes_one_link(space, objects):
+def test_an_edit_with_the_same_recipe_keeps_the_early_link(space, objects):
     space.link(*objects)
     space.slave(SLAVE.replace("1000", "2000"))
-    assert rebuild(space, *objects) == 1
+    assert rebuild(space, *objects) == 0
     assert space.execute().startswith("15 285 ")
 
 
-def test_a_program_without_slave_code_takes_one_link(space):
+def test_a_program_without_slave_code_keeps_the_early_link(space):
     space.link(space.host("int main() {}"))
-    assert rebuild(space, "host.o") == 1
+    assert rebuild(space, "host.o") == 0
 
 
 def test_a_kernel_added_removed_and_renamed(space, objects):
@@ -59,7 +68,7 @@ def test_a_kernel_added_removed_and_renamed(space, objects):
         (HOST, SLAVE),
         (HOST.replace("kernel", "renamed"), SLAVE.replace("kernel", "renamed")),
     ]:
-        assert rebuild(space, space.host(host), space.slave(slave)) > 1
+        assert rebuild(space, space.host(host), space.slave(slave)) == HAS_FREE_CORE
         assert space.execute() == OUTPUT
 
 
@@ -132,7 +141,7 @@ def test_a_kernel_displaces_the_member_that_named_another(space, objects, body):
 def test_a_table_that_grows_and_shrinks(space, objects):
     space.link(*objects)
     for source in (SLAVE + SECOND_KERNEL, SLAVE):
-        assert rebuild(space, "host.o", space.slave(source)) == 2
+        assert rebuild(space, "host.o", space.slave(source)) == HAS_FREE_CORE
 
 
 def test_changed_options(space, objects):
@@ -162,7 +171,7 @@ def test_a_useless_previous_output(space, objects, damage):
             "foreign": native.read(),
         }
     space.write("app", contents.get(damage, previous))
-    assert rebuild(space, *objects) == 2
+    assert rebuild(space, *objects) == 0
 
 
 def test_a_weak_kernel_arrives_in_a_program_that_had_no_slave_code(space, objects):
@@ -174,7 +183,14 @@ def test_a_weak_kernel_arrives_in_a_program_that_had_no_slave_code(space, object
 
 @pytest.mark.parametrize(
     "form",
-    ["including.ld", "-Lscripts -Wl,-T,insert.ld", "-specs=own.specs", f"-Wl,--wrap={KERNEL}"],
+    [
+        "including.ld",
+        "-Lscripts -Wl,-T,insert.ld",
+        "-Wl,--scr=scripts/insert.ld",
+        "-specs=own.specs",
+        "-specs=script.specs",
+        f"-Wl,--wrap={KERNEL}",
+    ],
 )
 def test_a_definition_in_a_file_that_the_trace_does_not_list(space, objects, form):
     space.link(*objects)
@@ -183,13 +199,14 @@ def test_a_definition_in_a_file_that_the_trace_does_not_list(space, objects, for
     space.write("including.ld", f"INCLUDE {space.write('own.ld', provide)}")
     space.write("scripts/insert.ld", f"SECTIONS {{ {provide} }} INSERT AFTER .bss;")
     space.write("own.specs", f"*link:\n+ --defsym={KERNEL}=own\n")
+    space.write("script.specs", "*link:\n+ -T scripts/insert.ld\n")
     rebuild(space, *objects, space.host(source, "own.c"), *form.split())
     assert space.execute().startswith("99 ")
 
 
 def test_a_table_that_was_of_no_use_does_not_come_back(space, objects):
     space.link(*objects, driver="sw5cc")
-    assert rebuild(space, *objects, driver="sw5cc") == 2
+    assert rebuild(space, *objects, driver="sw5cc") == 0
 
 
 def test_slave_code_arrives_with_a_table_of_its_own(space):
@@ -205,10 +222,23 @@ def test_slave_code_arrives_with_a_table_of_its_own(space):
 
 
 @pytest.mark.parametrize("libraries", ["-lmid -lrun -lk -lmid", "-Wl,-( -lrun -lmid -lk -Wl,-)"])
-def test_libraries_that_are_searched_twice_take_one_link(space, objects, libraries):
+def test_libraries_that_are_searched_twice_keep_the_early_link(space, objects, libraries):
     space.archive("libk.a", "slave.o")
     space.archive("librun.a", space.host(HOST.replace("int main", "void run"), "run.cpp"))
     space.archive("libmid.a", space.host("void run(); void mid() { run(); }", "mid.cpp"))
     line = [space.host("void mid(); int main() { mid(); }"), "-L.", *libraries.split()]
     space.link(*line)
-    assert rebuild(space, *line) == 1
+    assert rebuild(space, *line) == 0
+
+
+@pytest.mark.skipif(not HAS_FREE_CORE, reason="one CPU")
+def test_the_early_link_runs_beside_round_one_unless_there_is_one_cpu(space, objects):
+    def started_before_round_one_ended(**settings):
+        log = space.link(*objects, options=["-v"], driver=driver, **settings).stderr
+        return log.index("/round-2/") < log.rindex("linker-g++: ", 0, log.rindex("linker-g++: "))
+
+    driver = space.script("linker-g++", 'exec sw5g++ "$@"')
+    space.link(*objects)
+    assert started_before_round_one_ended()
+    one_cpu = [min(os.sched_getaffinity(0))]
+    assert not started_before_round_one_ended(preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))

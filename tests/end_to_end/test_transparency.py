@@ -129,7 +129,6 @@ def test_other_commands_are_execd_untouched(space, words):
 def test_a_failure_has_the_linkers_status_and_leaves_nothing(space, objects):
     driver = space.script("fake-g++", "echo broken >&2; exit 42")
     before = space.files()
-    space.link(*objects)
     assert space.link(*objects, driver=driver, status=42).stderr == "broken\n"
     assert space.files() == before
     assert "cannot run absent" in space.link(*objects, driver="absent", status=127).stderr

@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from swlink.errors import SwlinkError
-from swlink.link.inputs import traced_file, without_trace
 from swlink.link.line import LinkLine
-from swlink.link.response import expand, response_text
+from swlink.link.response import ResponseFiles, response_text
+from swlink.link.trace import traced_file, without_trace
+from swlink.system.errors import SwlinkError
 
 
 @pytest.mark.parametrize(
@@ -79,13 +79,13 @@ def test_response_files_are_read_as_gcc_reads_them(space):
             f"x{''.join(rng.choices(pieces[:2] + pieces[5:], k=4))}" for _ in "12"
         )
         space.write("words", text.replace(" -Wa,", rng.choice(pieces[2:5]) + "-Wa,"))
-        words = expand(f"@{space / 'words'}")
+        words = ResponseFiles().expand(f"@{space / 'words'}")
         seen = space.run(
             "alpha-linux-gnu-gcc", "-wrapper", echo, "-c", "-xassembler", "/dev/null", "@words"
         ).stdout
         assert len(words) == 2 and all(word[4:] in seen.split("\0") for word in words)
         space.write("again", response_text(words))
-        assert expand(f"@{space / 'again'}") == words
+        assert ResponseFiles().expand(f"@{space / 'again'}") == words
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_response_files_that_gcc_cannot_read(tmp_path, content, cause):
     path = tmp_path / "line.rsp"
     path.write_text(content.format(path), encoding="utf-8")
     with pytest.raises(SwlinkError, match=cause):
-        expand(f"@{path}")
+        ResponseFiles().expand(f"@{path}")
 
 
 def test_the_trace_of_an_old_linker(tmp_path):

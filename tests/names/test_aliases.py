@@ -1,9 +1,9 @@
 import pytest
 
-from swlink.errors import SwlinkError
 from swlink.names.aliases import parse_aliases
 from swlink.names.demangle import run_demangler
 from swlink.names.hints import explain_missing
+from swlink.system.errors import SwlinkError
 
 TEXT = "# 模块\nslave_a_ = slave___m_MOD_a\n\nslave_b_=slave_B.in.M  # sw5f90\n"
 

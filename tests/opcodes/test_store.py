@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from swlink.errors import SwlinkError
 from swlink.opcodes.store import RECORDED, load_model, model_text
+from swlink.system.errors import SwlinkError
 from tests.support.workspace import ROOT
 
 # Words from real binaries.

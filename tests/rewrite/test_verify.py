@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from swlink.errors import SwlinkError
-from swlink.options import Options
 from swlink.rewrite import pipeline
 from swlink.rewrite.loads import DISAGREES, find_loads
 from swlink.rewrite.second_reader import lief_violations
+from swlink.rewrite.settings import Settings
 from swlink.rewrite.verify import Original, verify
+from swlink.system.errors import SwlinkError
 from tests.support.inprocess import open_program, patchable_sunway_file
 from tests.support.oracle import Binary
 from tests.support.workspace import Workspace
@@ -21,7 +21,7 @@ def path(tmp_path_factory):
 @pytest.fixture(params=[False, True], ids=["default", "relax"])
 def patched(request, path):
     """The original, the patched bytes, and the file offsets of the patched words and the table."""
-    options = Options(relax=request.param)
+    options = Settings(relax=request.param)
     found = pipeline.survey(open_program(path.read_bytes()), options)
     result = pipeline.rewrite(found, options)
     binary = Binary(path)
@@ -102,11 +102,11 @@ def test_a_wrong_plan_is_never_written(path, monkeypatch):
 
     monkeypatch.setattr(pipeline, "make_plan", mislaid)
     with pytest.raises(SwlinkError, match="failed its check"):
-        pipeline.rewrite(pipeline.survey(open_program(path.read_bytes()), Options()), Options())
+        pipeline.rewrite(pipeline.survey(open_program(path.read_bytes()), Settings()), Settings())
 
 
 def test_a_got_entry_that_disagrees_with_its_symbol_is_left(path):
     binary = Binary(path)
     binary.put("Q", binary.symbol_offset("shared") + 8, binary.address("shared") + 8)
-    found = pipeline.survey(open_program(binary.data), Options())
-    assert [reason for _, reason in pipeline.rewrite(found, Options()).plan.left] == [DISAGREES]
+    found = pipeline.survey(open_program(binary.data), Settings())
+    assert [reason for _, reason in pipeline.rewrite(found, Settings()).plan.left] == [DISAGREES]

@@ -2,8 +2,8 @@
 
 from swlink.elf.image import Elf
 from swlink.opcodes.store import recorded_models
-from swlink.options import Options
 from swlink.rewrite.program import Program
+from swlink.rewrite.settings import Settings
 from tests.support.reencode import to_sunway
 
 SOURCE = """
@@ -24,4 +24,4 @@ def patchable_sunway_file(space):
 
 
 def open_program(data):
-    return Program(Elf("file", memoryview(data)), Options(), recorded_models(), tolerant=True)
+    return Program(Elf("file", memoryview(data)), Settings(), recorded_models(), tolerant=True)

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "fixtures"
 TOOLCHAIN = ROOT / "build/toolchain/bin"
@@ -19,6 +21,10 @@ if ZIPAPP_PYTHON:
     SWLINK = [str(ROOT / ZIPAPP_PYTHON), "-S", str(ROOT / "dist/swlink.pyz")]
 else:
     SWLINK = [str(Path(sys.executable).with_name("swlink"))]
+
+# With SWLINK_TEST_LD, the stand-in links with that ld.
+OTHER_LD = os.environ.get("SWLINK_TEST_LD", "")
+needs_new_ld = pytest.mark.skipif(bool(OTHER_LD), reason="ld 2.25 lacks this option")
 
 HOST = """
 #include <athread.h>
@@ -52,6 +58,7 @@ class Workspace:
         self.path = Path(path)
         self.environment = {**os.environ, "PATH": f"{TOOLCHAIN}:{os.environ['PATH']}"}
         self.environment["XDG_CACHE_HOME"] = str(self.path / ".cache")
+        self.environment["STAND_IN_LD"] = OTHER_LD
         for name in ("SWLINK_FLAGS", "MAKEFLAGS", "MAKELEVEL"):
             self.environment.pop(name, None)
 

@@ -1,22 +1,19 @@
-"""What the user asked for. Each command reads the fields that concern it."""
+"""What the user asked of the rewrite."""
 
 from typing import NamedTuple, Optional, Sequence
 
 
-class Options(NamedTuple):
-    slave_cc: Optional[str] = None
+class Settings(NamedTuple):
     isa: Optional[str] = None
     ldm_base: Optional[int] = None
     ldm_size: Optional[int] = None
     ldm_budget: Optional[int] = None
     prefer: Sequence[str] = ()
-    alias: Sequence[str] = ()
+    only: Sequence[str] = ()
+    skip: Sequence[str] = ()
     relax: bool = False
+    tables: bool = False
     patch: bool = False
     no_patch: bool = False
-    no_rename: bool = False
     strict: bool = False
-    quiet: bool = False
-    verbose: bool = False
-    dry_run: bool = False
-    keep_temps: bool = False
+    no_ldm_stack: bool = False

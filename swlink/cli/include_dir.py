@@ -4,8 +4,9 @@ import hashlib
 import os
 
 import swlink
-from swlink.errors import SwlinkError, show
-from swlink.files import read_file, shipped, write_file
+from swlink.system.console import show
+from swlink.system.errors import SwlinkError
+from swlink.system.files import read_file, shipped, write_file
 
 _HEADER = "tuple_spawn.hpp"
 

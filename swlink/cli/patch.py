@@ -1,25 +1,28 @@
 """`swlink patch`."""
 
-import os
-import stat
-from argparse import Namespace
 from typing import List
 
-from swlink.commands.executable import open_executable
-from swlink.errors import SwlinkError, ascii_safe, say, show
-from swlink.files import write_file
+from swlink.cli.executable import open_executable
+from swlink.elf.table import MOST_SLOTS, SLOT_BYTES, TABLE_SYMBOL
+from swlink.link.request import Request
+from swlink.link.toolchain import Toolchain, standalone_toolchain
 from swlink.names.demangle import demangle
 from swlink.opcodes.model import Model
-from swlink.options import Options
 from swlink.rewrite.pipeline import rewrite, survey
 from swlink.rewrite.plan import OUT_OF_REACH, TABLE_FULL, Plan, caps, tightest
 from swlink.rewrite.program import Program
-from swlink.table import MOST_SLOTS, SLOT_BYTES, TABLE_SYMBOL
-from swlink.toolchain import Toolchain
+from swlink.rewrite.settings import Settings
+from swlink.system.console import ascii_safe, say, show
+from swlink.system.errors import SwlinkError
+from swlink.system.files import write_file
 
 
-def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
-    path: str = arguments.file
+def run(path: str, output: str, options: Settings, request: Request) -> int:
+    with standalone_toolchain(request, options.isa) as toolchain:
+        return _run(path, output, options, request, toolchain)
+
+
+def _run(path: str, output: str, options: Settings, request: Request, toolchain: Toolchain) -> int:
     # Asking for a patch by name is consent enough on Pro.
     options = options._replace(patch=True)
     program = open_executable(path, options, toolchain)
@@ -47,17 +50,15 @@ def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
         warnings.append("the table comes late in the LDM; put its object first on the link line")
     for warning in warnings:
         say(f"warning: {path}: {warning}")
-    output: str = arguments.output or path
-    if options.dry_run:
+    if request.dry_run:
         summary = f"dry run, nothing written: {summary}"
         if program.model and plan.edits:
             show(ascii_safe("\n".join(_edit_lines(program, program.model, plan))))
     elif data or output != path:
-        mode = stat.S_IMODE(os.stat(path).st_mode)
-        write_file(output, memoryview(data) if data else program.elf.data, mode)
+        write_file(output, memoryview(data) if data else program.elf.data, like=path)
     if not data:
         summary = f"nothing to change: {summary}"
-    if not options.quiet:
+    if not request.quiet:
         say(f"{output}: {summary}")
     return 0
 

@@ -1,21 +1,29 @@
-"""The user's slave compiler and its helpers: probing, the table object, strip and c++filt."""
+"""The user's slave compiler and its helpers: probing, generated objects, strip and c++filt."""
 
 import os
 import shlex
 import shutil
-from typing import Dict, Iterator, List, Optional, Sequence, Tuple
+from contextlib import contextmanager
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.elf.image import SHF_EXECINSTR, Elf
-from swlink.errors import SwlinkError, UsageError
-from swlink.files import explained, read_file
+from swlink.link.generated import Source, table_source
+from swlink.link.request import Request
 from swlink.opcodes.model import Model
 from swlink.opcodes.probe import first_source, probe
 from swlink.opcodes.store import load_model, recorded_models
-from swlink.options import Options
-from swlink.process import Job, Runner
-from swlink.table import table_source
+from swlink.system.errors import SwlinkError, UsageError
+from swlink.system.files import explained, read_file, scratch_folder
+from swlink.system.process import Job, Runner
 
 Command = Tuple[str, ...]
+_NO_COMPILER = "no slave compiler is on PATH"
+
+
+class Compiled(NamedTuple):
+    path: Optional[str]
+    # Why there is no path.
+    complaint: str = ""
 
 
 def slave_compilers(slave_cc: Optional[str], driver: Sequence[str] = ()) -> List[Command]:
@@ -34,8 +42,8 @@ def slave_compilers(slave_cc: Optional[str], driver: Sequence[str] = ()) -> List
     return [*found, tuple(driver)] if driver and tuple(driver) not in found else found
 
 
-def compile_command(compiler: Command, source: str) -> List[str]:
-    return [*compiler, "-mslave", "-c", source, "-o", _object_of(source)]
+def compile_command(compiler: Command, source: str, flags: Sequence[str] = ()) -> List[str]:
+    return [*compiler, "-mslave", *flags, "-c", source, "-o", _object_of(source)]
 
 
 def _object_of(source: str) -> str:
@@ -43,32 +51,49 @@ def _object_of(source: str) -> str:
 
 
 class Toolchain:
+    """Each source is compiled once."""
+
     def __init__(
-        self, options: Options, runner: Runner, scratch: str, driver: Sequence[str] = ()
+        self,
+        slave_cc: Optional[str],
+        isa: Optional[str],
+        runner: Runner,
+        scratch: str,
+        driver: Sequence[str] = (),
     ) -> None:
-        self.compilers = slave_compilers(options.slave_cc, driver)
-        self.forced_model = load_model(options.isa) if options.isa else None
-        self.complaint = "no slave compiler is on PATH"
+        self._compilers = slave_compilers(slave_cc, driver)
+        self.forced_model = load_model(isa) if isa else None
         self._driver = tuple(driver)
-        self._for_relaxing = options.relax
         self._runner = runner
         self._scratch = os.path.join(os.curdir, scratch)  # so that no path looks like an option
-        self._started: Dict[Tuple[Command, str], Tuple[Job, str]] = {}
-        self._objects: Dict[Tuple[Command, str], Optional[str]] = {}
+        self._started: Dict[Tuple[Command, Source], Tuple[Job, str]] = {}
+        self._objects: Dict[Tuple[Command, Source], Compiled] = {}
         self._probed: Dict[Command, Optional[Model]] = {}
 
+    def start(self, source: Source) -> None:
+        """So that the compiler runs while other work is done."""
+        if self._compilers:
+            self._start(self._compilers[0], source)
+
     def start_probe(self) -> None:
-        """So that the assembler runs while the linker does."""
-        if self.compilers and not self.forced_model:
-            self._start(self.compilers[0], "probe.s", first_source(self._for_relaxing))
+        if not self.forced_model:
+            self.start(Source("probe.s", first_source()))
 
     def probed_models(self) -> Iterator[Model]:
-        for compiler in self.compilers:
+        for compiler in self._compilers:
             if compiler not in self._probed:
                 self._probed[compiler] = self._probe(compiler)
             model = self._probed[compiler]
             if model:
                 yield model
+
+    def why_probing_fails(self) -> str:
+        if not self._compilers:
+            return _NO_COMPILER
+        compiler = self._compilers[-1]
+        tried = [done for (used, _), done in self._objects.items() if used == compiler]
+        unknown = f"`{compiler[-1]} -mslave` assembles ldl, ldi or ldih in an unknown way"
+        return tried[-1].complaint or unknown
 
     def models(self, probe_first: bool) -> Iterator[Model]:
         """The models to try on a file, in order. Nothing is probed until its turn comes."""
@@ -81,28 +106,31 @@ class Toolchain:
         if not probe_first:
             yield from self.probed_models()
 
-    def table_object(self, slots: int) -> Optional[str]:
-        built = (
-            self._compile(compiler, "got1.c", table_source(slots)) for compiler in self.compilers
-        )
-        return next(filter(None, built), None)
+    def compile(self, source: Source) -> Compiled:
+        """By the first compiler that takes it."""
+        done = Compiled(None, _NO_COMPILER)
+        for compiler in self._compilers:
+            done = done if done.path else self._compile(compiler, source)
+        return done
+
+    def table_object(self, slots: int) -> Compiled:
+        return self.compile(table_source(slots))
 
     def helper_programs(self, name: str) -> Iterator[str]:
         """The toolchain's own `strip` or `c++filt`. The login node's may not know these files."""
-        for driver in filter(None, [self._driver, *self.compilers]):
+        for driver in filter(None, [self._driver, *self._compilers]):
             answer = self._runner.run([*driver, f"-print-prog-name={name}"])
             path = os.fsdecode(answer.stdout).strip()
             if not answer.status and shutil.which(path):
                 yield path
 
     def _probe(self, compiler: Command) -> Optional[Model]:
-        return probe(lambda source: self._assemble(compiler, source), self._for_relaxing)
+        return probe(lambda text: self._assemble(compiler, text))
 
-    def _assemble(self, compiler: Command, source: str) -> Optional[List[int]]:
-        path = self._compile(compiler, "probe.s", source)
+    def _assemble(self, compiler: Command, text: str) -> Optional[List[int]]:
+        path = self._compile(compiler, Source("probe.s", text)).path
         if not path:
             return None
-        self.complaint = f"`{compiler[-1]} -mslave` assembles ldl, ldi or ldih in an unknown way"
         try:
             elf = Elf(path, memoryview(read_file(path)))
             code = [part for part in elf.sections if part.flags & SHF_EXECINSTR and part.size]
@@ -110,24 +138,30 @@ class Toolchain:
         except SwlinkError:
             return None
 
-    def _start(self, compiler: Command, name: str, source: str) -> None:
+    def _start(self, compiler: Command, source: Source) -> None:
         if (compiler, source) not in self._started:
             # The name stays the same, since the compiler records it in the object.
-            path = os.path.join(self._scratch, f"compile-{len(self._started) + 1}", name)
+            path = os.path.join(self._scratch, f"compile-{len(self._started) + 1}", source.name)
             with explained(path, "write"):
                 os.mkdir(os.path.dirname(path))
                 with open(path, "w") as file:
-                    file.write(source)
-            job = self._runner.start(compile_command(compiler, path))
+                    file.write(source.text)
+            job = self._runner.start(compile_command(compiler, path, source.flags))
             self._started[compiler, source] = job, _object_of(path)
 
-    def _compile(self, compiler: Command, name: str, source: str) -> Optional[str]:
+    def _compile(self, compiler: Command, source: Source) -> Compiled:
         if (compiler, source) not in self._objects:
-            self._start(compiler, name, source)
+            self._start(compiler, source)
             job, path = self._started[compiler, source]
             finished = job.wait()
+            failure = Compiled(None, f"`{compiler[-1]} -mslave` failed: {finished.complaint}")
             succeeded = not finished.status and os.path.exists(path)
-            self._objects[compiler, source] = path if succeeded else None
-            if not succeeded:
-                self.complaint = f"`{compiler[-1]} -mslave` failed: {finished.complaint}"
+            self._objects[compiler, source] = Compiled(path) if succeeded else failure
         return self._objects[compiler, source]
+
+
+@contextmanager
+def standalone_toolchain(request: Request, isa: Optional[str]) -> Iterator[Toolchain]:
+    """For a command that runs no link."""
+    with scratch_folder() as scratch, Runner(request.verbose) as runner:
+        yield Toolchain(request.slave_cc, isa, runner, scratch)

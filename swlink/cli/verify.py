@@ -1,24 +1,36 @@
 """`swlink verify`."""
 
-from argparse import Namespace
+from typing import Optional
 
-from swlink.commands.executable import open_executable
-from swlink.errors import SwlinkError, ascii_safe, counted, say, show
-from swlink.options import Options
+from swlink.cli.executable import open_executable
+from swlink.elf.table import TABLE_SYMBOL
+from swlink.link.request import Request
+from swlink.link.toolchain import Toolchain, standalone_toolchain
 from swlink.rewrite.loads import GOT, NO_RELOCATIONS, SLOT, find_loads
 from swlink.rewrite.second_reader import lief_violations
+from swlink.rewrite.settings import Settings
 from swlink.rewrite.verify import Original, verify
-from swlink.table import TABLE_SYMBOL
-from swlink.toolchain import Toolchain
+from swlink.system.console import ascii_safe, counted, say, show
+from swlink.system.errors import SwlinkError
 
 
-def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
-    path: str = arguments.file
+def run(path: str, original_path: Optional[str], options: Settings, request: Request) -> int:
+    with standalone_toolchain(request, options.isa) as toolchain:
+        return _run(path, original_path, options, request, toolchain)
+
+
+def _run(
+    path: str,
+    original_path: Optional[str],
+    options: Settings,
+    request: Request,
+    toolchain: Toolchain,
+) -> int:
     # A corrupted word must come out as a violation, not as a file that no model fits.
     program = open_executable(path, options, toolchain, tolerant=True)
     original = None
-    if arguments.original:
-        unpatched = open_executable(arguments.original, options, toolchain)
+    if original_path:
+        unpatched = open_executable(original_path, options, toolchain)
         original = Original(unpatched, find_loads(unpatched))
     model, loads = program.model, find_loads(program)
     if loads and not program.code.has_relocations:
@@ -50,9 +62,9 @@ def run(arguments: Namespace, options: Options, toolchain: Toolchain) -> int:
         inherited = sum(load.form != GOT for load in original.loads)
         if inherited:
             checks.append(f"{inherited} had only the weaker checks: the original is patched too")
-        checks.append(f"nothing else differs from {arguments.original}")
+        checks.append(f"nothing else differs from {original_path}")
     if second_opinion is not None:
         checks.append("lief agrees")
-    if not options.quiet:
+    if not request.quiet:
         show(f"{path}: ok: {'; '.join(checks)}")
     return 0

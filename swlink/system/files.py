@@ -3,14 +3,15 @@
 import errno
 import mmap
 import os
+import pkgutil
 import shutil
 import stat
 import tempfile
-from contextlib import contextmanager
-from typing import IO, Iterator, Optional
+from contextlib import contextmanager, suppress
+from typing import IO, Dict, Iterator, Optional
 
-from swlink.errors import SwlinkError
-from swlink.process import signals_held
+from swlink.system.errors import SwlinkError
+from swlink.system.process import signals_held
 
 _FIXES = {
     errno.ENOSPC: "free some space",
@@ -49,8 +50,6 @@ def read_file(path: str, limit: Optional[int] = None) -> bytes:
 
 def shipped(name: str) -> bytes:
     """A data file of the package, which may be inside the zipapp."""
-    import pkgutil
-
     return pkgutil.get_data("swlink", name) or b""
 
 
@@ -94,14 +93,43 @@ def move_into_place(finished: str, path: str) -> None:
             os.replace(finished, path)
 
 
-def write_file(path: str, data: memoryview, mode: Optional[int] = None) -> None:
-    """All or nothing, through a symlink, and safe while the old file runs."""
+def write_file(path: str, data: memoryview, like: Optional[str] = None) -> None:
+    """All or nothing, through a symlink, and safe while the old file runs.
+
+    `like` is the file whose owner, mode and attributes the new one gets.
+    """
     target = os.path.realpath(path) if os.path.islink(path) and not is_special(path) else path
     with scratch_folder(beside=target) as folder:
         finished = os.path.join(folder, "output")
         with explained(path, "write"):
             with open(finished, "wb") as file:
                 file.write(data)
-            if mode is not None:
-                os.chmod(finished, mode)
+            if like is not None:
+                _copy_identity(like, finished)
         move_into_place(finished, target)
+
+
+def _copy_identity(source: str, copy: str) -> None:
+    wanted = os.stat(source)
+    # Apart, since a user may change a file's group but not its owner.
+    for owner, group in ((-1, wanted.st_gid), (wanted.st_uid, -1)):
+        with suppress(OSError):
+            os.chown(copy, owner, group)
+    # After chown, which clears the set-id bits and a file's capabilities.
+    attributes = _attributes(source)
+    for name, value in attributes.items():
+        with suppress(OSError):
+            os.setxattr(copy, name, value)
+    got = os.stat(copy)
+    is_whole = (got.st_uid, got.st_gid) == (wanted.st_uid, wanted.st_gid) and (
+        attributes.items() <= _attributes(copy).items()
+    )
+    unsafe_bits = 0 if is_whole else stat.S_ISUID | stat.S_ISGID
+    os.chmod(copy, stat.S_IMODE(wanted.st_mode) & ~unsafe_bits)
+
+
+def _attributes(path: str) -> Dict[str, bytes]:
+    try:
+        return {name: os.getxattr(path, name) for name in os.listxattr(path)}
+    except OSError:  # the file system has none
+        return {}

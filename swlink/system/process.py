@@ -8,7 +8,8 @@ import time
 from contextlib import contextmanager, suppress
 from typing import Iterator, List, NamedTuple, Sequence
 
-from swlink.errors import cannot_run, say
+from swlink.system.console import say
+from swlink.system.errors import cannot_run
 
 _FATAL_SIGNALS = (
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),

@@ -2,17 +2,17 @@
 
 from swlink.elf.archive import is_archive
 from swlink.elf.image import ET_DYN, ET_EXEC, ET_REL, SHT_SYMTAB, Elf
-from swlink.errors import SwlinkError
-from swlink.files import map_file
-from swlink.options import Options
+from swlink.link.toolchain import Toolchain
 from swlink.rewrite.loads import NO_RELOCATIONS
 from swlink.rewrite.pipeline import require_model
 from swlink.rewrite.program import Program
-from swlink.toolchain import Toolchain
+from swlink.rewrite.settings import Settings
+from swlink.system.errors import SwlinkError
+from swlink.system.files import map_file
 
 
 def open_executable(
-    path: str, options: Options, toolchain: Toolchain, tolerant: bool = False
+    path: str, options: Settings, toolchain: Toolchain, tolerant: bool = False
 ) -> Program:
     data = map_file(path)
     if is_archive(data):

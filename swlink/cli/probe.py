@@ -1,28 +1,35 @@
 """`swlink probe`."""
 
-from argparse import Namespace
+from typing import Optional
 
-from swlink.errors import SwlinkError, show
-from swlink.files import write_file
+from swlink.link.request import Request
+from swlink.link.toolchain import Toolchain, standalone_toolchain
 from swlink.opcodes.model import Field
 from swlink.opcodes.store import RECORDED, model_text
-from swlink.options import Options
-from swlink.toolchain import Toolchain
+from swlink.rewrite.settings import Settings
+from swlink.system.console import show
+from swlink.system.errors import SwlinkError
+from swlink.system.files import write_file
 
 
-def run(arguments: Namespace, _options: Options, toolchain: Toolchain) -> int:
+def run(output: Optional[str], options: Settings, request: Request) -> int:
+    with standalone_toolchain(request, options.isa) as toolchain:
+        return _run(output, options, request, toolchain)
+
+
+def _run(output: Optional[str], options: Settings, request: Request, toolchain: Toolchain) -> int:
     model = toolchain.forced_model or next(toolchain.probed_models(), None)
     if not model:
         raise SwlinkError(
-            f"cannot probe: {toolchain.complaint}; "
+            f"cannot probe: {toolchain.why_probing_fails()}; "
             f"pass --slave-cc, or --isa {' or '.join(RECORDED)}"
         )
     lines = [f"model: {model.name}"]
     for mnemonic, form in model.formats.items():
         fields = " ".join(_bits(name, field) for name, field in form.fields.items())
         lines.append(f"  {mnemonic:<5} {form.opcode:08x}  {fields}".rstrip())
-    if arguments.output:
-        write_file(arguments.output, memoryview(model_text(model).encode()))
+    if output:
+        write_file(output, memoryview(model_text(model).encode()))
     show("\n".join(lines))
     return 0
 

@@ -1,0 +1,81 @@
+"""Source files that swlink writes for the slave compiler."""
+
+import os
+from typing import NamedTuple, Optional, Sequence, Tuple
+
+from swlink.elf.table import TABLE_SYMBOL
+from swlink.names.demangle import without_prefix
+from swlink.names.launches import (
+    COPY_BY_REFERENCE,
+    FLOAT,
+    SIGNED,
+    UNSIGNED,
+    VOID,
+    Field,
+    proxy_fields,
+)
+
+_COPY = """
+#ifndef SWLINK_COPY_PACK
+#define SWLINK_COPY_PACK(to, from, bytes) __builtin_memcpy(to, from, bytes)
+#endif
+"""
+# The empty asm makes the compiler read the pack after the copy, which may be a DMA.
+_PROXY = """
+void {name}(void *host_pack) {{
+  struct {{
+    {result} (*kernel)({types});
+{members}  }} pack;
+  SWLINK_COPY_PACK((unsigned char *)&pack, host_pack, sizeof pack);
+  __asm__ __volatile__("" : : "r"(&pack) : "memory");
+  pack.kernel({arguments});
+}}
+"""
+
+
+class Source(NamedTuple):
+    name: str
+    text: str
+    flags: Tuple[str, ...] = ()
+
+
+def c_source(name: str, body: str, flags: Tuple[str, ...] = ()) -> Source:
+    # sw5gcc writes no file symbol, and an old ld would then record the object's temporary path.
+    return Source(name, f'__asm__(".file \\"{name}\\"");\n{body}', flags)
+
+
+def table_source(slots: int) -> Source:
+    section = '__attribute__((section(".ldm")))'
+    return c_source("got1.c", f"long {TABLE_SYMBOL}[{slots}] {section} = {{0}};\n")
+
+
+def proxy_source(symbols: Sequence[str], copy_pack: Optional[str]) -> Source:
+    """In C, so that the slave compiler settles the calling convention."""
+    header = ("-include", os.path.abspath(copy_pack)) if copy_pack else ()
+    return c_source("proxies.c", _COPY + "".join(map(_proxy, symbols)), ("-O2", *header))
+
+
+def _proxy(symbol: str) -> str:
+    result, *parameters = proxy_fields(symbol)
+    members = "".join(
+        f"    unsigned char a{n}[{it.size}] __attribute__((aligned({it.alignment})));\n"
+        if it.kind == COPY_BY_REFERENCE
+        else f"    {_c_type(it)} a{n};\n"
+        for n, it in enumerate(parameters)
+    )
+    return _PROXY.format(
+        name=without_prefix(symbol),
+        result=_c_type(result),
+        types=", ".join(map(_c_type, parameters)) or "void",
+        members=members,
+        arguments=", ".join(f"pack.a{n}" for n in range(len(parameters))),
+    )
+
+
+def _c_type(field: Field) -> str:
+    if field.kind in (SIGNED, UNSIGNED):
+        width = {1: "char", 2: "short", 4: "int"}.get(field.size, "long")
+        return f"{'signed' if field.kind == SIGNED else 'unsigned'} {width}"
+    if field.kind == FLOAT:
+        return "float" if field.size == 4 else "double"
+    return "void" if field.kind == VOID else "void *"

@@ -1,0 +1,72 @@
+"""The names by which tuple_spawn.hpp asks for a proxy, the function that unpacks the arguments.
+
+The host calls `swlink::slave_launch<Kernel, codes...>`. There is one code for the result and one
+for each parameter, so the name alone says how the arguments are laid out.
+"""
+
+import re
+from typing import Iterable, NamedTuple, Optional, Tuple
+
+# The kinds, as the header numbers them.
+VOID, SIGNED, UNSIGNED, FLOAT, POINTER, COPY_BY_REFERENCE, OTHER = range(7)
+PROXY_PREFIX = "slave_swlink_proxy_"
+_LAUNCH = re.compile(
+    r"(?:_ZN6swlink12slave_launch|slave__ZN6swlink6launch)I(.+)J((?:Lm\d+E)+)EEEv(?:Pv|S\w*_)"
+)
+_DEMANGLED = re.compile(
+    r"void swlink::(?:slave_)?(?:launch|run_kernel)<(.*?)(?:, \d+ul)* ?>\(void\*\)"
+)
+# The proxies of the header before this one, and of xlink.py's, whose pack is a std::tuple.
+_OTHER_PROXY = re.compile(r"6swlink(?:16slave_|10)run_kernelI|St5tupleI")
+
+
+class Field(NamedTuple):
+    kind: int
+    alignment: int
+    size: int
+
+
+class Launch(NamedTuple):
+    # Mangled, and spelled alike on the two sides.
+    kernel_type: str
+    # The result, then the parameters.
+    fields: Tuple[Field, ...]
+
+    @property
+    def proxy(self) -> Optional[str]:
+        """The symbol of a proxy that swlink can write. How a class is passed, only C++ knows."""
+        if any(field.kind >= OTHER for field in self.fields):
+            return None
+        codes = (field.size << 16 | field.alignment << 4 | field.kind for field in self.fields)
+        return PROXY_PREFIX + "_".join(map(str, codes))
+
+
+def parse_launch(symbol: str) -> Optional[Launch]:
+    match = _LAUNCH.fullmatch(symbol)
+    return Launch(match.group(1), _fields(re.findall(r"\d+", match.group(2)))) if match else None
+
+
+def launched_type(demangled: str) -> str:
+    """The kernel's type in a proxy's demangled name; empty if it is none."""
+    match = _DEMANGLED.fullmatch(demangled)
+    return match.group(1) if match else ""
+
+
+def proxy_fields(symbol: str) -> Tuple[Field, ...]:
+    return _fields(symbol[len(PROXY_PREFIX) :].split("_"))
+
+
+def is_generated_proxy(symbol: str) -> bool:
+    return bool(re.fullmatch(PROXY_PREFIX + r"\d+(_\d+)*", symbol))
+
+
+def is_from_another_header(symbol: str) -> bool:
+    return "slave_" in symbol and not parse_launch(symbol) and bool(_OTHER_PROXY.search(symbol))
+
+
+def is_proxy(symbol: str) -> bool:
+    return symbol.startswith((PROXY_PREFIX, "slave__ZN6swlink6launchI", "slave__ZN6swlink10run_k"))
+
+
+def _fields(codes: Iterable[str]) -> Tuple[Field, ...]:
+    return tuple(Field(code & 15, code >> 4 & 0xFFF, code >> 16) for code in map(int, codes))

@@ -1,0 +1,1 @@
+"""Errors, the console, files and child processes. Nothing here knows of Sunway."""
