@@ -38,8 +38,8 @@ differential: setup
 real-code: setup
 	$(VENV)/bin/python -m tests.real_code.measure $(REAL_CODE)
 
-dist/swlink.pyz: $(PRODUCT) .ci/zipapp.py
-	$(PYTHON) .ci/zipapp.py $@
+dist/swlink.pyz: $(PRODUCT) .ci/build_zipapp.py
+	$(PYTHON) .ci/build_zipapp.py $@
 
 setup: $(VENV)/installed $(TOOLCHAIN)
 

@@ -1,6 +1,6 @@
 """Every command and its options. A command imports its work only when it runs."""
 
-from typing import Any, Dict, List, Optional, Sequence
+from typing import Any, Callable, Dict, List, Optional, Sequence
 
 import typer
 
@@ -12,6 +12,7 @@ from swlink.rewrite.settings import Settings
 from swlink.system.console import show
 from swlink.system.errors import UsageError
 
+_Run = Callable[..., int]
 _EXAMPLE = "swlink sw5g++ -mhybrid host.o slave.o -o app"
 _NO_COMMAND = f"no link command follows; try `{_EXAMPLE}`"
 
@@ -25,7 +26,7 @@ app = typer.Typer(
 )
 
 
-def _command(example: str, usage: str = "[options]", **settings: Any) -> Any:
+def _command(example: str, usage: str = "[options]", **settings: Any) -> Callable[[_Run], _Run]:
     return app.command(cls=Command, epilog=example, options_metavar=usage, **settings)
 
 

@@ -1,74 +1,131 @@
 """`swlink patch`."""
 
-from typing import List
+from typing import Iterator, List, Optional
 
-from swlink.cli.executable import open_executable
-from swlink.elf.table import MOST_SLOTS, SLOT_BYTES, TABLE_SYMBOL
+from swlink.analysis.loads import GOT, NO_RELOCATIONS
+from swlink.cli.opening import open_executable
+from swlink.elf.image import Elf
+from swlink.elf.record import Record, read_record, undo
+from swlink.elf.table import REACH, SLOT_BYTES, TABLE_SYMBOL
 from swlink.link.request import Request
-from swlink.link.toolchain import Toolchain, standalone_toolchain
+from swlink.link.toolchain import standalone_toolchain
 from swlink.names.demangle import demangle
-from swlink.opcodes.model import Model
-from swlink.rewrite.pipeline import rewrite, survey
-from swlink.rewrite.plan import OUT_OF_REACH, TABLE_FULL, Plan, caps, tightest
-from swlink.rewrite.program import Program
+from swlink.opcodes.store import recorded_models
+from swlink.program.program import Program
+from swlink.rewrite.allocate import allocate, claims_of
+from swlink.rewrite.apply import Plan
+from swlink.rewrite.pipeline import rewrite
+from swlink.rewrite.room import (
+    OUT_OF_REACH,
+    room_for_table,
+    room_in_table,
+    room_within_reach,
+)
 from swlink.rewrite.settings import Settings
-from swlink.system.console import ascii_safe, say, show
+from swlink.rewrite.survey import SW5CC, Survey, as_before, facts_of, require_model, survey
+from swlink.system.console import ascii_safe, first_few, say, show
 from swlink.system.errors import SwlinkError
 from swlink.system.files import write_file
+from swlink.verify.check import verify
+
+_UNRECORDED = "an earlier swlink patched it, and it stays as it is; link it again to change it"
 
 
-def run(path: str, output: str, options: Settings, request: Request) -> int:
-    with standalone_toolchain(request, options.isa) as toolchain:
-        return _run(path, output, options, request, toolchain)
-
-
-def _run(path: str, output: str, options: Settings, request: Request, toolchain: Toolchain) -> int:
-    # Asking for a patch by name is consent enough on Pro.
-    options = options._replace(patch=True)
-    program = open_executable(path, options, toolchain)
-    found = survey(program, options)
-    if found.obstacle:
-        fix = "" if "; " in found.obstacle else "; it is correct unpatched, or link it otherwise"
-        raise SwlinkError(f"{path}: {found.obstacle}{fix}")
-    allowed = tightest(caps(program, options))
-    slots = min(found.demand.slots, allowed.slots)
-    reserve = (
-        f"link it with the object from `swlink reserve --slots {slots}` first on the line, "
-        f"and with -Wl,-u,{TABLE_SYMBOL}"
-    )
-    if slots and not program.ldm.table:
-        raise SwlinkError(f"{path}: it has no table {TABLE_SYMBOL}; {reserve}")
-
-    plan, data, summary, warnings = rewrite(found, options)
-    reasons = {reason for _, reason in plan.left}
-    if TABLE_FULL in reasons:
-        needed = f"{found.demand.slots} slots ({found.demand.slots * SLOT_BYTES} bytes)"
-        if slots < found.demand.slots:
-            needed += f", of which {slots} can be used (the rest: {allowed.reason})"
-        warnings.append(f"the table is too small: it needs {needed}; {reserve}")
-    elif OUT_OF_REACH in reasons and slots < MOST_SLOTS // 2:
-        warnings.append("the table comes late in the LDM; put its object first on the link line")
-    for warning in warnings:
-        say(f"warning: {path}: {warning}")
+def run(path: str, output: str, asked: Settings, request: Request) -> int:
+    elf = open_executable(path)
+    data: Optional[memoryview] = None
+    summary = "no slave code"
+    if elf.slave_sections:
+        record = read_record(elf)
+        # A second patch starts again from the code as it was linked.
+        settings = as_before(asked, record)
+        with standalone_toolchain(request, settings.isa) as toolchain:
+            models = toolchain.models(probe_first=True)
+            linked = undo(elf, record)[0] if record else elf
+            program = Program(linked, models, settings.ldm_base, settings.ldm_size)
+        found = _survey(program, settings)
+        if record:
+            _require_sound(elf, program)
+        if any(load.form != GOT for load in found.loads):
+            say(f"warning: {path}: {_UNRECORDED}")
+            found = survey(program, found.facts, settings, "an earlier swlink left it")
+        advice = _table_advice(found, settings)
+        room = room_in_table(program, settings.ldm_budget)
+        plan, patched, summary, warnings = rewrite(found, settings, room)
+        for warning in warnings + advice:
+            say(f"warning: {path}: {warning}")
+        data = memoryview(patched) if patched else linked.data
+        if data == elf.data or _has_all(record, plan, settings):
+            data = None
+        elif request.dry_run and plan.edits:
+            show(ascii_safe("\n".join(_edit_lines(program, plan))))
     if request.dry_run:
         summary = f"dry run, nothing written: {summary}"
-        if program.model and plan.edits:
-            show(ascii_safe("\n".join(_edit_lines(program, program.model, plan))))
     elif data or output != path:
-        write_file(output, memoryview(data) if data else program.elf.data, like=path)
-    if not data:
-        summary = f"nothing to change: {summary}"
+        write_file(output, data or elf.data, like=path)
     if not request.quiet:
-        say(f"{output}: {summary}")
+        say(f"{output}: {'' if data else 'nothing to change: '}{summary}")
     return 0
 
 
-def _edit_lines(program: Program, model: Model, plan: Plan) -> List[str]:
-    functions = {address: program.function_name(address) for address in sorted(plan.edits)}
+def _survey(program: Program, settings: Settings) -> Survey:
+    path = program.elf.path
+    if program.ldm.is_sw5cc_layout:
+        raise SwlinkError(f"{path}: {SW5CC}; `swlink report` shows what to change in the source")
+    if not program.symbols:
+        raise SwlinkError(f"{path}: stripped; link it with -Wl,-q and without -s, and strip last")
+    if not program.elf.has_kept_relocations:
+        raise SwlinkError(f"{path}: {NO_RELOCATIONS}, so it has no relocations; link with it")
+    require_model(program, settings.isa)
+    found = survey(program, facts_of(program), settings)
+    if found.obstacle:
+        fix = "" if "; " in found.obstacle else "; it is correct unpatched, or link it otherwise"
+        raise SwlinkError(f"{path}: {found.obstacle}{fix}")
+    return found
+
+
+def _require_sound(elf: Elf, program: Program) -> None:
+    wrong = verify(elf, [*recorded_models(), *filter(None, [program.model])]).wrong
+    if wrong:
+        raise SwlinkError(f"{elf.path}: it failed its check: {first_few(wrong)}; link it again")
+
+
+def _has_all(record: Optional[Record], plan: Plan, settings: Settings) -> bool:
+    """Only --only and --skip take back what an earlier patch did."""
+    is_chosen = settings.only or settings.skip
+    made_by = {address: edit.made_by for address, edit in record.edits.items()} if record else {}
+    return bool(record) and not is_chosen and plan.made_by.items() <= made_by.items()
+
+
+def _table_advice(found: Survey, settings: Settings) -> List[str]:
+    ldm = found.program.ldm
+    if not found.facts or not claims_of(found):
+        return []
+    room = room_within_reach(found.program, settings.ldm_budget)
+    room = room_for_table(found.facts, settings) if settings.tables else room
+    allocation = allocate(found, room, settings.prefer)
+    reserve = (
+        f"link it with the object from `swlink reserve --slots {allocation.size // SLOT_BYTES}` "
+        f"first on the line, and with -Wl,-u,{TABLE_SYMBOL}"
+    )
+    if allocation.size and not ldm.table:
+        raise SwlinkError(f"{found.program.elf.path}: it has no table {TABLE_SYMBOL}; {reserve}")
+    if allocation.size > ldm.table_bytes:
+        whole = allocation.size + sum(claim.need.cost for claim, _ in allocation.denied)
+        needed = f"{whole // SLOT_BYTES} slots ({whole} bytes)"
+        if allocation.denied:
+            usable = allocation.size // SLOT_BYTES
+            needed += f", of which {usable} can be used (the rest: {allocation.denied[0][1]})"
+        return [f"the table is too small: it needs {needed}; {reserve}"]
+    if any(why == OUT_OF_REACH for _, why in allocation.denied) and ldm.table_start > REACH // 2:
+        return ["the table comes late in the LDM; put its object first on the link line"]
+    return []
+
+
+def _edit_lines(program: Program, plan: Plan) -> Iterator[str]:
+    functions = {address: program.labels.function(address) for address in sorted(plan.edits)}
     readable = demangle(functions.values(), keep_prefix=True)
-    return [
-        f"{address:#x}  {readable[function]}:  "
-        f"{model.disassemble(program.code.word(address), address)}  ->  "
-        f"{model.disassemble(plan.edits[address], address)}"
-        for address, function in functions.items()
-    ]
+    for address, function in functions.items():
+        words = program.code.word(address), plan.edits[address]
+        spelled = [program.machine.disassemble(it, address) for it in words if program.machine]
+        yield f"{address:#x}  {readable[function]}:  {'  ->  '.join(spelled)}"

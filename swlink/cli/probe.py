@@ -3,7 +3,7 @@
 from typing import Optional
 
 from swlink.link.request import Request
-from swlink.link.toolchain import Toolchain, standalone_toolchain
+from swlink.link.toolchain import standalone_toolchain
 from swlink.opcodes.model import Field
 from swlink.opcodes.store import RECORDED, model_text
 from swlink.rewrite.settings import Settings
@@ -12,18 +12,14 @@ from swlink.system.errors import SwlinkError
 from swlink.system.files import write_file
 
 
-def run(output: Optional[str], options: Settings, request: Request) -> int:
-    with standalone_toolchain(request, options.isa) as toolchain:
-        return _run(output, options, request, toolchain)
-
-
-def _run(output: Optional[str], options: Settings, request: Request, toolchain: Toolchain) -> int:
-    model = toolchain.forced_model or next(toolchain.probed_models(), None)
-    if not model:
-        raise SwlinkError(
-            f"cannot probe: {toolchain.why_probing_fails()}; "
-            f"pass --slave-cc, or --isa {' or '.join(RECORDED)}"
-        )
+def run(output: Optional[str], settings: Settings, request: Request) -> int:
+    with standalone_toolchain(request, settings.isa) as toolchain:
+        model = toolchain.forced_model or next(toolchain.probed_models(), None)
+        if not model:
+            raise SwlinkError(
+                f"cannot probe: {toolchain.why_probing_fails()}; "
+                f"pass --slave-cc, or --isa {' or '.join(RECORDED)}"
+            )
     lines = [f"model: {model.name}"]
     for mnemonic, form in model.formats.items():
         fields = " ".join(_bits(name, field) for name, field in form.fields.items())

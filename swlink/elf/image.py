@@ -4,6 +4,7 @@ pyelftools decodes each record. It gets a checked slice, since it takes a file's
 """
 
 import os
+from bisect import bisect_right
 from typing import Any, List, NamedTuple, Optional, Tuple, Union
 
 from elftools.elf.enums import ENUM_E_MACHINE
@@ -105,6 +106,7 @@ class Elf:
         self.segments = self._read_segments()
         self.names_index = 0
         self.sections = self._read_sections()
+        self._loaded = sorted((it.address, it.number) for it in self.sections if it.takes_memory)
 
     def damaged(self, cause: str) -> SwlinkError:
         return damaged(self.path, cause)
@@ -130,6 +132,24 @@ class Elf:
         if section.kind == SHT_NOBITS:
             raise self.damaged(f"section {section.name} has no contents")
         return self.slice(section.offset, section.size, f"section {section.name}")
+
+    def holding(self, address: int) -> Optional[Section]:
+        """The loaded section at an address."""
+        position = bisect_right(self._loaded, (address + 1,)) - 1
+        section = self.sections[self._loaded[position][1]] if position >= 0 else None
+        return section if section and address < section.end else None
+
+    def read(self, address: int, size: int) -> Optional[bytes]:
+        """The file's bytes for an address range within one section."""
+        home = self.holding(address)
+        if not home or home.kind == SHT_NOBITS or address + size > home.end:
+            return None
+        return bytes(self.contents(home)[address - home.address :][:size])
+
+    def integer(self, address: int, size: int) -> Optional[int]:
+        """Signed."""
+        data = self.read(address, size)
+        return int.from_bytes(data, "little", signed=True) if data else None
 
     def words(self, section: Section) -> List[int]:
         return self.contents(section)[: section.size & ~3].cast("I").tolist()

@@ -1,11 +1,12 @@
 """Relocation sections, as columns. The type numbers are Alpha's, plus Sunway's two for the LDM."""
 
-from typing import Dict, List, NamedTuple, Sequence
+from typing import AbstractSet, Dict, Iterator, List, NamedTuple, Sequence, Tuple
 
-from swlink.elf.image import SHT_RELA, Elf, Section
+from swlink.elf.image import SHF_ALLOC, SHT_RELA, Elf, Section
 
+REFQUAD, GPREL32 = 2, 3
 LITERAL, LITUSE, GPDISP, BRADDR, HINT = 4, 5, 6, 7, 8
-GPRELHIGH, GPREL16, BRSGP = 17, 19, 28
+GPRELHIGH, GPRELLOW, GPREL16, BRSGP = 17, 18, 19, 28
 GOTDTPREL, GOTTPREL = 32, 37
 LDM_HIGH, LDM_LOW = 42, 43
 GOT_LOADS = frozenset((LITERAL, GOTDTPREL, GOTTPREL))
@@ -14,6 +15,7 @@ BRANCHES = frozenset((BRADDR, BRSGP))
 # The addends of LITUSE that mark a call. Division routines have their own convention.
 LITUSE_CALL, LITUSE_DIVISION = 3, 6
 LITUSE_CALLS = (LITUSE_CALL, LITUSE_DIVISION)
+_ROWS_AT_ONCE = 4096
 
 
 class Relocations(NamedTuple):
@@ -37,3 +39,24 @@ def read_relocations(elf: Elf, section: Section) -> Relocations:
     data = elf.table(section, 24)
     halves = data.cast("I")
     return Relocations(data.cast("Q")[::3], halves[2::6], halves[3::6], data.cast("q")[2::3])
+
+
+def relocations_naming(
+    elf: Elf, symbols: AbstractSet[int], skip_slave_code: bool = False
+) -> Iterator[Tuple[Section, Relocations, List[int]]]:
+    """For each loaded section: its kept relocations, and the rows of those that name a symbol."""
+    for number, tables in relocation_sections(elf).items():
+        section = elf.sections[number]
+        if not section.takes_memory or (skip_slave_code and section.is_slave_code):
+            continue
+        for table in tables:
+            if table.flags & SHF_ALLOC:  # the dynamic linker's, with other symbol indices
+                continue
+            found = read_relocations(elf, table)
+            rows: List[int] = []
+            # Few do, and a set rules out a whole block of rows much faster than each row.
+            for start in range(0, len(found.symbols), _ROWS_AT_ONCE):
+                block = found.symbols[start : start + _ROWS_AT_ONCE]
+                if not symbols.isdisjoint(block):
+                    rows += (row for row, named in enumerate(block, start) if named in symbols)
+            yield section, found, rows

@@ -2,11 +2,12 @@
 //
 //   // host                                      // slave
 //   void slave_add(int, double, double *);       void add(int a, double b, double *c) { *c = a + b; }
-//   athread_spawn_tupled(slave_add, 1, 2.0, &c); ATHREAD_VISIBLE(add);
+//   athread_spawn_tupled(slave_add, 1, 2.0, &c);
 //   athread_join();
 //
-// The host packs the kernel's address and its arguments, and spawns swlink::slave_run_kernel.
-// swlink aliases that to the slave's swlink::run_kernel, which copies the pack and calls the kernel.
+// The host packs the kernel's address and its arguments, and spawns swlink::slave_launch. That name
+// spells out the pack's layout, so swlink can write the proxy that unpacks it and calls the kernel.
+// For a class by value, or an inline or template kernel, put ATHREAD_VISIBLE(add) in the slave file.
 #ifndef SWLINK_TUPLE_SPAWN_HPP
 #define SWLINK_TUPLE_SPAWN_HPP
 
@@ -15,8 +16,15 @@
 #include <type_traits>
 
 #ifndef __sw_slave__
+#include <cstdio>
+#include <cstdlib>
+// SW26010's athread.h has no extern "C", and defines this variable in every file that includes it.
+#pragma weak START_ADDR
 extern "C" {
 #include <athread.h>
+// swlink defines these. Without it they are null.
+extern char __swlink_before_slave_code[] __attribute__((weak));
+extern char __swlink_after_slave_code[] __attribute__((weak));
 }
 #endif
 
@@ -33,9 +41,18 @@ template <class T> struct identity { typedef T type; };
 template <class T> struct borrows : std::is_array<T> {};
 template <class T> struct borrows<std::initializer_list<T> > : std::true_type {};
 
+// GCC spells a closure type "<lambda(...)>".
+template <class T> constexpr bool names_lambda() {
+  return __builtin_strstr(__PRETTY_FUNCTION__, "<lambda(") != 0;
+}
+#define SWLINK_NO_LAMBDA                                                                       \
+  "a lambda exists on the host alone: write a functor, a struct with operator(), in a header " \
+  "that both sides include"
+
 // One argument. A const reference is copied, since it may be to a temporary.
 template <class Parameter> struct argument {
   typedef typename std::remove_cv<typename std::remove_reference<Parameter>::type>::type value_type;
+  static_assert(!names_lambda<value_type>(), SWLINK_NO_LAMBDA);
   static_assert(std::is_trivially_copyable<value_type>::value,
                 "a kernel's arguments are copied bytewise: pass a pointer to this type instead");
   static_assert(!borrows<value_type>::value,
@@ -62,44 +79,87 @@ template <class T> struct stored<T &> {
                                     argument<T &>, reference_argument<T> >::type type;
 };
 
-template <class... Parameters> struct arguments {
-  template <class Kernel, class... Ready> void call(Kernel *kernel, Ready &...ready) {
-    kernel(ready.get()...);
-  }
+// The kinds of value that swlink can write a proxy for, and the rest. swlink has the same numbers.
+enum kind { none, signed_integer, unsigned_integer, real, pointer, copy_by_reference, other };
+
+template <class T, bool = std::is_enum<T>::value> struct underlying { typedef T type; };
+template <class T> struct underlying<T, true> { typedef typename std::underlying_type<T>::type type; };
+
+template <class T> constexpr kind kind_of() {
+  return std::is_pointer<T>::value || std::is_same<T, decltype(nullptr)>::value ? pointer
+         : sizeof(T) > 8 || std::is_same<T, long double>::value                 ? other
+         : std::is_floating_point<T>::value                                     ? real
+         : !std::is_integral<T>::value                                          ? other
+         : std::is_signed<T>::value ? signed_integer : unsigned_integer;
+}
+
+template <class T, kind Kind>
+struct coded : std::integral_constant<unsigned long, sizeof(T) << 16 | alignof(T) << 4 | Kind> {};
+
+template <class Stored> struct code;
+template <class T> struct code<reference_argument<T> > : coded<void *, pointer> {};
+template <class T> struct code<argument<T> >
+    : coded<argument<T>,
+            std::is_reference<T>::value
+                ? copy_by_reference
+                : kind_of<typename underlying<typename argument<T>::value_type>::type>()> {};
+
+template <class T> struct result_code : coded<T, kind_of<typename underlying<T>::type>()> {};
+template <class T> struct result_code<T &> : coded<void *, pointer> {};
+template <class T> struct result_code<T &&> : coded<void *, pointer> {};
+template <> struct result_code<void> : std::integral_constant<unsigned long, none> {};
+
+constexpr unsigned long round_up(unsigned long size, unsigned long unit) {
+  return (size + unit - 1) / unit * unit;
+}
+
+// The arguments from offset Start on, placed as the members of a C struct would be.
+template <unsigned long Start, class... Parameters> struct arguments {
+  static constexpr unsigned long end = Start, alignment = alignof(void *);
+  static void put(unsigned char *) {}
+  template <class Kernel, class... Ready>
+  static void call(Kernel *kernel, unsigned char *, Ready &...ready) { kernel(ready.get()...); }
 };
 
-template <class First, class... Rest> struct arguments<First, Rest...> {
-  typename stored<First>::type first;
-  arguments<Rest...> rest;
+template <unsigned long Start, class First, class... Rest> struct arguments<Start, First, Rest...> {
+  typedef typename stored<First>::type item;
+  static constexpr unsigned long offset = round_up(Start, alignof(item));
+  typedef arguments<offset + sizeof(item), Rest...> rest;
+  static constexpr unsigned long end = rest::end;
+  static constexpr unsigned long alignment =
+      alignof(item) > rest::alignment ? alignof(item) : rest::alignment;
   template <class... Given>
-  arguments(typename std::remove_reference<First>::type &head, Given &...tail)
-      : first(head), rest(tail...) {}
-  template <class Kernel, class... Ready> void call(Kernel *kernel, Ready &...ready) {
-    rest.call(kernel, ready..., first);
+  static void put(unsigned char *bytes, typename std::remove_reference<First>::type &head,
+                  Given &...tail) {
+    ::new (static_cast<void *>(bytes + offset)) item(head);
+    rest::put(bytes, tail...);
+  }
+  template <class Kernel, class... Ready>
+  static void call(Kernel *kernel, unsigned char *bytes, Ready &...ready) {
+    rest::call(kernel, bytes, ready..., *static_cast<item *>(static_cast<void *>(bytes + offset)));
   }
 };
 
+// The kernel's address, and then its arguments.
 template <class Kernel> struct pack;
 template <class Result, class... Parameters> struct pack<Result(Parameters...)> {
-  Result (*kernel)(Parameters...);
-  arguments<Parameters...> values;
+  typedef arguments<sizeof(void *), Parameters...> layout;
+  alignas(layout::alignment) unsigned char bytes[round_up(layout::end, layout::alignment)];
 };
 
-// Room for a pack, whose arguments need have no default constructor.
-template <class Kernel> struct pack_storage {
-  alignas(pack<Kernel>) unsigned char bytes[sizeof(pack<Kernel>)];
-};
+#define SWLINK_PROXY(name)                                                                    \
+  name<Result(Parameters...), ::swlink::result_code<typename std::remove_cv<Result>::type>::value, \
+       ::swlink::code<typename ::swlink::stored<Parameters>::type>::value...>
 
 #ifdef __sw_slave__
 
-template <class Kernel> void run_kernel(void *host_pack) {
-  pack_storage<Kernel> storage;
-  SWLINK_COPY_PACK(storage.bytes, host_pack, sizeof storage.bytes);
-  void *bytes = storage.bytes;
+template <class Kernel, unsigned long... Codes> void launch(void *host_pack) {
+  pack<Kernel> local;
+  SWLINK_COPY_PACK(local.bytes, host_pack, sizeof local.bytes);
+  void *bytes = local.bytes;
   // The compiler must not take the copy for an array of bytes that nothing reads.
   __asm__ __volatile__("" : "+r"(bytes) : : "memory");
-  pack<Kernel> *local = static_cast<pack<Kernel> *>(bytes);
-  local->values.call(local->kernel);
+  pack<Kernel>::layout::call(*static_cast<Kernel **>(bytes), static_cast<unsigned char *>(bytes));
 }
 
 // Naming both functions makes the compiler emit them, inline and template kernels too.
@@ -110,7 +170,7 @@ template <class Kernel> struct visible_kernel {
 
 template <class Result, class... Parameters>
 constexpr visible_kernel<Result(Parameters...)> make_visible(Result (*kernel)(Parameters...)) {
-  return {kernel, &run_kernel<Result(Parameters...)>};
+  return {kernel, &SWLINK_PROXY(launch)};
 }
 
 #define SWLINK_PASTE(left, right) left##right
@@ -121,7 +181,18 @@ constexpr visible_kernel<Result(Parameters...)> make_visible(Result (*kernel)(Pa
 
 #else
 
-template <class Kernel> void slave_run_kernel(void *pack);
+template <class Kernel, unsigned long... Codes> void slave_launch(void *pack);
+
+// `scale` has the same type as `slave_scale`, and its code would run wild on a slave core.
+inline void require_slave_code(unsigned long kernel) {
+  unsigned long before = reinterpret_cast<unsigned long>(__swlink_before_slave_code);
+  unsigned long after = reinterpret_cast<unsigned long>(__swlink_after_slave_code);
+  if (after && !(before < kernel && kernel < after)) {
+    std::fprintf(stderr, "athread_spawn_tupled: the function at %#lx is not slave code; "
+                         "launch the kernel by its slave_ name\n", kernel);
+    std::abort();
+  }
+}
 
 // After a comma, this takes the value on its left, unless that is void.
 struct status { int value; };
@@ -152,12 +223,24 @@ int athread_spawn_tupled(Result (*kernel)(Parameters...),
   typedef Result Kernel(Parameters...);
   // The spawn returns at once, so the pack cannot live on the stack. There are two, so that a
   // spawn that is refused does not overwrite the arguments of the kernel that still runs.
-  static swlink::pack_storage<Kernel> storage[2];
+  static swlink::pack<Kernel> packs[2];
   static bool spare;
-  void *pack = ::new (storage[spare].bytes) swlink::pack<Kernel>{kernel, {arguments...}};
-  int status = swlink::spawn(__real_athread_spawn, &swlink::slave_run_kernel<Kernel>, pack);
+  swlink::require_slave_code(reinterpret_cast<unsigned long>(kernel));
+  unsigned char *bytes = packs[spare].bytes;
+  ::new (static_cast<void *>(bytes)) Kernel *(kernel);
+  swlink::pack<Kernel>::layout::put(bytes, arguments...);
+  int status = swlink::spawn(__real_athread_spawn, &SWLINK_PROXY(swlink::slave_launch), bytes);
   if (status == 0) spare = !spare;
   return status;
+}
+
+template <class Callable, class... Arguments>
+typename std::enable_if<std::is_class<Callable>::value, int>::type
+athread_spawn_tupled(const Callable &, Arguments &&...) {
+  static_assert(!std::is_class<Callable>::value,
+                "launch a slave_ function, not a lambda or an object: pass a functor, a struct "
+                "with operator(), as an argument of a template kernel");
+  return -1;
 }
 
 #endif

@@ -44,7 +44,9 @@ def _finish(build: Build, outcome: Outcome, finished: str) -> str:
     name, linked = build.line.output, outcome.attempt.output
     data, summary, warnings = None, "no slave code", sorted(outcome.guess.names.warnings)
     if outcome.sized:
-        _, data, summary, hazards = rewrite(outcome.sized.survey, build.settings, outcome.sized.cap)
+        _, data, summary, hazards = rewrite(
+            outcome.sized.survey, build.settings, outcome.sized.room
+        )
         warnings += hazards
         if outcome.sized.survey.obstacle:
             summary = f"renamed only: {summary}"

@@ -44,7 +44,7 @@ def after_link(names: Names, rules: Rules, elf: Elf, symbols: Symbols) -> Names:
         for index in symbols.undefined()
         if symbols.binding(index) != STB_LOCAL
     }
-    wanted = [name for name in undefined if PREFIX in name or name in rules.given]
+    wanted = [name for name in undefined if _concerns_us(name, rules)]
     missing = frozenset(name for name in wanted if undefined[name] != STB_WEAK)
     defined = names.defined
     if missing:
@@ -63,7 +63,7 @@ def after_link(names: Names, rules: Rules, elf: Elf, symbols: Symbols) -> Names:
 def after_failure(names: Names, rules: Rules, stderr: bytes) -> Names:
     """An undefined hidden symbol fails even a lenient link, and only the message names it."""
     named = {os.fsdecode(b"".join(found)) for found in _UNDEFINED.findall(stderr)} - names.defined
-    missing = frozenset(name for name in named if PREFIX in name or name in rules.given)
+    missing = frozenset(name for name in named if _concerns_us(name, rules))
     return _extended(names._replace(missing=missing), rules, missing)
 
 
@@ -80,6 +80,11 @@ def hints(names: Names, rules: Rules, output: Optional[Elf]) -> List[str]:
     return explain_missing(missing, names.defined, kernels, rules.given, rules.demangler)
 
 
+def _concerns_us(name: str, rules: Rules) -> bool:
+    """The runtime's names do only when C++ has mangled them, which earns a hint."""
+    return PREFIX in name or name in rules.given or (name.startswith("_Z") and "athread_" in name)
+
+
 def _extended(names: Names, rules: Rules, undefined: Iterable[str]) -> Names:
     found = resolve(undefined, names.defined, *rules)
     aliases = tuple(sorted({**found.aliases, **dict(names.aliases)}.items()))
@@ -87,7 +92,8 @@ def _extended(names: Names, rules: Rules, undefined: Iterable[str]) -> Names:
 
 
 def _unreferenced(hosts: Set[str], elf: Elf, symbols: Symbols) -> Set[str]:
-    unseen, used = set(symbols.named(hosts)), set()
+    unseen = set(symbols.named(hosts))
+    used: Set[str] = set()
     for table in elf.of_kind(SHT_RELA):
         if unseen:
             seen = unseen.intersection(read_relocations(elf, table).symbols)

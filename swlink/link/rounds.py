@@ -7,6 +7,7 @@ the bytes of a clean build.
 from functools import lru_cache
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
+from swlink.analysis.loads import DYNAMIC
 from swlink.elf.image import MAGIC, Elf
 from swlink.elf.symbols import Symbols
 from swlink.elf.table import TABLE_SYMBOL
@@ -24,7 +25,6 @@ from swlink.link.toolchain import Compiled, Toolchain
 from swlink.names.demangle import run_demangler
 from swlink.names.launches import is_generated_proxy
 from swlink.names.remangle import Demangler
-from swlink.rewrite.loads import DYNAMIC
 from swlink.rewrite.settings import Settings
 from swlink.system.errors import SwlinkError
 from swlink.system.files import read_file
@@ -113,7 +113,9 @@ def next_guess(
     if not elf.slave_sections:
         return guess._replace(recipe=Recipe(names.aliases, plain=not names.aliases)), None
     own_table = TABLE_SYMBOL in names.defined
-    sized = size_table(elf, recipe, own_table, guess.limits, build.settings, build.toolchain)
+    sized = size_table(
+        elf, recipe, names.aliases, own_table, guess.limits, build.settings, build.toolchain
+    )
     if sized.complaint and build.request.slave_cc:
         raise SwlinkError(f"cannot build the table: {sized.complaint}; check --slave-cc")
     better = Recipe(names.aliases, sized.slots, own_table, _wants_bounds(elf, symbols))

@@ -4,12 +4,13 @@ from typing import NamedTuple, Optional
 
 from swlink.elf.image import Elf
 from swlink.elf.table import SLOT_BYTES, TABLE_SYMBOL
-from swlink.link.recipe import Recipe
+from swlink.link.recipe import Aliases, Recipe
 from swlink.link.toolchain import Toolchain
-from swlink.rewrite.pipeline import Survey, survey
-from swlink.rewrite.plan import LDM_FULL, Cap, caps, tightest
-from swlink.rewrite.program import Program
+from swlink.program.program import Program
+from swlink.rewrite.allocate import wanted_size
+from swlink.rewrite.room import TABLE_FULL, Cap, Room, room_for_table, room_in_table
 from swlink.rewrite.settings import Settings
+from swlink.rewrite.survey import Survey, facts_of, survey
 
 
 class Limits(NamedTuple):
@@ -21,9 +22,10 @@ class Limits(NamedTuple):
 
 class Sized(NamedTuple):
     survey: Survey
+    # What a patch of this link may use.
+    room: Room
     # For the next link.
     slots: int
-    cap: Optional[Cap]
     limits: Limits
     # Why the slave compiler cannot build the table.
     complaint: str = ""
@@ -31,28 +33,33 @@ class Sized(NamedTuple):
 
 def size_table(
     elf: Elf,
-    recipe: Recipe,
+    linked: Recipe,
+    aliases: Aliases,
     own_table: bool,
     limits: Limits,
     settings: Settings,
     toolchain: Toolchain,
 ) -> Sized:
-    program = Program(elf, settings, toolchain.models(probe_first=True))
-    ldm = program.ldm
-    if recipe.slots and not ldm.table:
+    program = Program(elf, toolchain.models(probe_first=True), settings.ldm_base, settings.ldm_size)
+    facts, ldm = facts_of(program, [slave for _, slave in aliases]), program.ldm
+    if linked.slots and not ldm.table:
         limits = Limits(obstacle=f"a linker option or script removes the symbol {TABLE_SYMBOL}")
-    found = survey(program, settings, limits.obstacle)
-    if found.obstacle and ldm.table:
-        limits = Limits(obstacle=found.obstacle)
-    if found.obstacle or own_table:
-        return Sized(found, 0, None, limits)
-    room = Cap(max(0, ldm.free_bytes() // SLOT_BYTES), LDM_FULL)
-    cap = tightest([*filter(None, [limits.cap]), *caps(program, settings), room])
-    slots = min(found.demand.slots, cap.slots)
-    complaint = toolchain.table_object(slots).complaint if slots else ""
+    found = survey(program, facts, settings, limits.obstacle)
+    present = room_in_table(program, settings.ldm_budget)
+    if found.obstacle or own_table or not facts:
+        is_learnt = found.obstacle and ldm.table
+        return Sized(found, present, 0, Limits(obstacle=found.obstacle) if is_learnt else limits)
+
+    # The stack seldom limits a table of slots alone, so round one does not wait to find it.
+    room = room_for_table(facts, settings, settings.tables or not linked.lenient).within(limits.cap)
+    size = wanted_size(found, room, settings.prefer)
+    complaint = toolchain.table_object(size // SLOT_BYTES).complaint if size else ""
     if complaint:
-        obstacle = f"cannot build the table: {complaint}; pass --slave-cc"
+        limits = Limits(obstacle=f"cannot build the table: {complaint}; pass --slave-cc")
         return Sized(
-            survey(program, settings, obstacle), 0, None, Limits(None, obstacle), complaint
+            survey(program, facts, settings, limits.obstacle), present, 0, limits, complaint
         )
-    return Sized(found, slots, cap, Limits(cap) if ldm.table else limits)
+    limits = Limits(room.table) if ldm.table else limits
+    if size > ldm.table_bytes:
+        room = room.within(Cap(ldm.table_bytes, TABLE_FULL))
+    return Sized(found, room, size // SLOT_BYTES, limits)

@@ -4,12 +4,18 @@ import difflib
 import re
 from typing import Collection, Dict, List, Optional
 
+from swlink.names.aliases import rival_launch
 from swlink.names.demangle import PREFIX, demangle, without_prefix
+from swlink.names.launches import XLINK, Launch, launched_type, parse_launch, proxy_style
 from swlink.names.remangle import Demangler, is_host_name_of_kernel, unprefixed
 from swlink.system.console import first_few
 
 _MOST_HINTS = 10
-_PROXY = re.compile(r"void swlink::slave_run_kernel<(.*?) ?>\(void\*\)")
+_RUNTIME_CALL = re.compile(r"((?:__real_)?athread_\w+|ldm_malloc|ldm_free)\(.*")
+_OTHER_HEADERS = (
+    "the two sides were compiled with different headers; "
+    "compile both with the tuple_spawn.hpp in `swlink include-dir`"
+)
 _LIBM = re.compile(
     r"(c?(a?(sin|cos|tan)h?|exp|log|log10|pow|sqrt)|atan2|sincos|exp(2|10|m1)|log(2|1p|b)|cbrt"
     r"|hypot|erfc?|[lt]gamma|fmod|remainder|remquo|ceil|floor|trunc|l{0,2}round|l{0,2}rint"
@@ -41,17 +47,35 @@ def explain_missing(
     # An inline or template kernel does not exist until the macro names it.
     meant = unprefixed([name for name in others if is_host_name_of_kernel(name)], demangler)
     kernels = {*kernels, *(PREFIX + spellings[0] for spellings in meant.values() if spellings)}
+    readable = demangle(others)
     for name in others[:_MOST_HINTS]:
         hint: Optional[str]
-        if name in given:
+        runtime_call = _RUNTIME_CALL.fullmatch(readable[name])
+        if runtime_call:
+            header = "slave.h" if name.startswith(PREFIX) else "athread.h"
+            hint = (
+                f'{runtime_call.group(1)} is a C function; put extern "C" {{ }} around <{header}>'
+            )
+        elif "{lambda(" in readable[name]:
+            hint = "a lambda exists on the host alone; launch a functor, a struct with operator()"
+        elif _is_header_clash(name, slave_side):
+            hint = _OTHER_HEADERS
+        elif name in given:
             nearest = _nearest(given[name], {it: it for it in slave_side}, "_Z" in given[name])
             hint = f"--alias {name}={given[name]}: no input defines {given[name]}{nearest}"
         elif meant.get(name):
             hint = _missing_kernel(name, meant[name][0], signatures, kernels, demangler)
         else:
             hint = _module_procedure(name, slave_side) or _missing_function(name, signatures)
-        hints += [hint] if hint else []
+        hints += [hint] if hint and hint not in hints else []
     return hints
+
+
+def _is_header_clash(name: str, slave_side: List[str]) -> bool:
+    """The host wants a proxy, and the slave side has them from another header alone."""
+    styles = set(map(proxy_style, slave_side)) - {None}
+    wanted = proxy_style(name)
+    return bool(wanted and wanted not in styles and (styles or wanted == XLINK))
 
 
 def _missing_kernel(
@@ -62,16 +86,34 @@ def _missing_kernel(
     demangler: Demangler,
 ) -> str:
     readable = demangler([name, meant], [])
-    proxy = _PROXY.fullmatch(readable[name])
-    if not proxy:
+    kernel_type = launched_type(readable[name])
+    if not kernel_type:
         wanted = readable[meant]
         nearest = _nearest(wanted, signatures, is_cxx=True)
-        return f"the host wants {readable[name]}, but no slave input defines {wanted}{nearest}"
-    macros = " or ".join(_visible_macros(proxy.group(1), kernels, signatures, demangler))
+        bare = demangler([meant], ["--no-params"])[meant]
+        return (
+            f"the host wants {readable[name]}, but no slave input defines {wanted}{nearest}"
+            + f"\n  if it is inline or a template, put ATHREAD_VISIBLE({bare}) after it"
+            * (bare.endswith(">") or not nearest.startswith("; the nearest"))
+        )
+    own, rival = parse_launch(name), rival_launch(name, signatures, demangler)
+    if own and rival and own.kernel_type == rival.kernel_type:
+        return f"a kernel of type {kernel_type} has two layouts: {_size_clash(own, rival)}"
+    macros = " or ".join(_visible_macros(kernel_type, kernels, signatures, demangler))
     return (
-        f"a kernel of type {proxy.group(1)} is not visible; put {macros} after it in the slave "
+        f"a kernel of type {kernel_type} is not visible; put {macros} after it in the slave "
         "source, and check that it has that type there, return type included"
     )
+
+
+def _size_clash(host: Launch, slave: Launch) -> str:
+    pairs = enumerate(zip(host.fields, slave.fields))
+    number, (here, there) = next((n, pair) for n, pair in pairs if pair[0] != pair[1])
+    sizes = f"has {here.size} bytes on the host and {there.size} on the slave"
+    if here.size == there.size:
+        sizes += f", aligned to {here.alignment} and {there.alignment}"
+    what = f"parameter {number}" if number else "its result"
+    return f"{what} {sizes}; make both sides include one definition of its type"
 
 
 def _visible_macros(

@@ -16,8 +16,13 @@ _LAUNCH = re.compile(
 _DEMANGLED = re.compile(
     r"void swlink::(?:slave_)?(?:launch|run_kernel)<(.*?)(?:, \d+ul)* ?>\(void\*\)"
 )
-# The proxies of the header before this one, and of xlink.py's, whose pack is a std::tuple.
-_OTHER_PROXY = re.compile(r"6swlink(?:16slave_|10)run_kernelI|St5tupleI")
+# How each header's proxies are named. xlink.py's pack is a std::tuple.
+XLINK = "xlink"
+_STYLES = {
+    "launch": re.compile(r"6swlink(12slave_|6)launchI"),
+    "run_kernel": re.compile(r"6swlink(16slave_|10)run_kernelI"),
+    XLINK: re.compile(r"slave_\w*((tuple|proxy)[a-z_]*I|[a-z]I\w*5tupleI)"),
+}
 
 
 class Field(NamedTuple):
@@ -60,8 +65,8 @@ def is_generated_proxy(symbol: str) -> bool:
     return bool(re.fullmatch(PROXY_PREFIX + r"\d+(_\d+)*", symbol))
 
 
-def is_from_another_header(symbol: str) -> bool:
-    return "slave_" in symbol and not parse_launch(symbol) and bool(_OTHER_PROXY.search(symbol))
+def proxy_style(symbol: str) -> Optional[str]:
+    return next((style for style, pattern in _STYLES.items() if pattern.search(symbol)), None)
 
 
 def is_proxy(symbol: str) -> bool:

@@ -2,12 +2,12 @@
 
 An operand's field shows in the bits that change with it; what no operand changes is the opcode.
 Further rows, which took no part in the learning, must then come out as predicted.
+A few common instructions pick a recorded encoding. The others are tried only if none fits.
 """
 
 from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.opcodes.model import (
-    FOR_RELAXING,
     OPERANDS,
     PROBED,
     REGISTER_OPERANDS,
@@ -17,13 +17,14 @@ from swlink.opcodes.model import (
     Model,
     required_opcodes_differ,
 )
-from swlink.opcodes.store import recorded_models
+from swlink.opcodes.store import RECORDED, recorded_twin
 from swlink.system.files import shipped
 
 # From assembly source to its words, or None where the assembler refuses it.
 Assembler = Callable[[str], Optional[Sequence[int]]]
 Operands = Dict[str, int]
 
+_COMMON = (*REQUIRED, "nop", "call", "br")
 _PREAMBLE = '\t.set noat\n\t.section .text1,"ax",@progbits\n'
 # No row has ra equal to rb with no displacement: the assembler may drop that as a no-op.
 _BASELINE = {"ra": 5, "rb": 9, "rc": 12, "disp": 0, "hint": 0, "offset": 0}
@@ -74,14 +75,13 @@ class Template(NamedTuple):
         return form if predicted else None
 
 
-def _spellings(for_relaxing: bool) -> Tuple[List[Template], List[Template]]:
+def _spellings() -> Tuple[List[Template], List[Template]]:
     """Each mnemonic's first line, and each one's last."""
     first: Dict[str, Template] = {}
     last: Dict[str, Template] = {}
     for line in shipped("isa/probe.s").decode().splitlines():
         mnemonic = line.split()[0]
-        is_wanted = for_relaxing or mnemonic not in FOR_RELAXING
-        if mnemonic in OPERANDS and is_wanted:
+        if mnemonic in OPERANDS:
             last[mnemonic] = Template(mnemonic, line)
             first.setdefault(mnemonic, last[mnemonic])
     return list(first.values()), list(last.values())
@@ -92,9 +92,13 @@ def _source(templates: Sequence[Template]) -> str:
     return _PREAMBLE + "\n".join(rows) + "\n"
 
 
-def first_source(for_relaxing: bool = True) -> str:
+def _common() -> List[Template]:
+    return [template for template in _spellings()[0] if template.mnemonic in _COMMON]
+
+
+def first_source() -> str:
     """What `probe` assembles first, and most often all that it assembles."""
-    return _source(_spellings(for_relaxing)[0])
+    return _source(_common())
 
 
 def _learn_all(assemble: Assembler, templates: Sequence[Template]) -> Dict[str, Format]:
@@ -125,35 +129,33 @@ def _may_have_64_registers(form: Format) -> bool:
     return all(bit & form.opcode_mask & ~form.opcode for bit in above)
 
 
-def _agree(probed: Format, recorded: Format) -> bool:
-    rows = Template(probed.mnemonic, "").rows()
-    return all(probed.encode(**row) == recorded.encode(**row) for row in rows)
-
-
-def probe(assemble: Assembler, for_relaxing: bool = True) -> Optional[Model]:
-    templates, others = _spellings(for_relaxing)
-    formats = _learn_all(assemble, templates)
+def probe(assemble: Assembler) -> Optional[Model]:
+    common = _common()
+    formats = _learn_all(assemble, common)
     if not formats:
-        required = _learn_all(assemble, templates[: len(REQUIRED)])
-        if not required:
+        formats = _learn_all(assemble, common[: len(REQUIRED)])
+        if not formats:
             return None
-        formats = _learn_all(assemble, others)
-        if formats:
-            templates = others
-        else:
-            formats = {**required, **_learn_any(assemble, templates[len(REQUIRED) :])}
-            untried = [it for it in others if it not in templates and it.mnemonic not in formats]
-            formats.update(_learn_any(assemble, untried))
+        formats.update(_learn_any(assemble, common[len(REQUIRED) :]))
     if not required_opcodes_differ(formats):
         return None
+    twin = recorded_twin(Model(PROBED, formats))
+    if twin:
+        name = twin.name if twin.name in RECORDED else PROBED
+        return Model(name, {**twin.formats, **formats})
+    return Model(PROBED, _learn_the_rest(assemble, formats))
+
+
+def _learn_the_rest(assemble: Assembler, known: Dict[str, Format]) -> Dict[str, Format]:
+    formats, accepted = dict(known), _common()
+    for spellings in _spellings():
+        untried = [it for it in spellings if it.mnemonic not in formats and it not in accepted]
+        formats.update(_learn_any(assemble, untried))
+        accepted += untried
     if all(_may_have_64_registers(formats[name]) for name in REQUIRED):
-        wide = [template._replace(register_bits=6) for template in templates]
+        wide = [it._replace(register_bits=6) for it in accepted if it.mnemonic in formats]
         wide_required = _learn_all(assemble, wide[: len(REQUIRED)])
         if wide_required:
-            optional = [it for it in wide[len(REQUIRED) :] if it.mnemonic in formats]
             formats.update(wide_required)
-            formats.update(_learn_any(assemble, optional))
-    for recorded in recorded_models():
-        if all(_agree(formats[name], recorded.formats[name]) for name in REQUIRED):
-            return Model(recorded.name, {**recorded.formats, **formats})
-    return Model(PROBED, formats)
+            formats.update(_learn_any(assemble, wide[len(REQUIRED) :]))
+    return formats

@@ -3,9 +3,10 @@
 import json
 import os
 from functools import lru_cache
-from typing import Any, List
+from typing import Any, List, Optional, Tuple
 
 from swlink.opcodes.model import (
+    ALPHA,
     OPERANDS,
     PRO,
     REGISTER_OPERANDS,
@@ -20,22 +21,35 @@ from swlink.system.errors import SwlinkError
 from swlink.system.files import read_file, shipped
 
 FILE_FORMAT = 1
+# The names that --isa takes, and that reports show.
 RECORDED = (SW26010, PRO)
 _LARGEST_FILE = 1 << 20
 
 
 @lru_cache(maxsize=None)
 def recorded_models() -> List[Model]:
-    return [load_model(name) for name in RECORDED]
+    return [_parse_model(name, shipped(f"isa/{name}.json")) for name in (*RECORDED, ALPHA)]
+
+
+def recorded_twin(model: Model) -> Optional[Model]:
+    """The recorded model that has the same ldl, ldi and ldih."""
+
+    def signature(each: Model) -> List[Tuple[int, int]]:
+        forms = (each.formats[name] for name in REQUIRED)
+        return [(form.opcode, form.fields["ra"].shift) for form in forms]
+
+    return next((it for it in recorded_models() if signature(it) == signature(model)), None)
 
 
 def load_model(name_or_path: str) -> Model:
     if name_or_path in RECORDED:
-        text = shipped(f"isa/{name_or_path}.json")
-    elif os.path.exists(name_or_path):
-        text = read_file(name_or_path, _LARGEST_FILE)
-    else:
+        return recorded_models()[RECORDED.index(name_or_path)]
+    if not os.path.exists(name_or_path):
         raise SwlinkError(f"--isa {name_or_path}: no such model; use {SW26010}, {PRO} or a file")
+    return _parse_model(name_or_path, read_file(name_or_path, _LARGEST_FILE))
+
+
+def _parse_model(name_or_path: str, text: bytes) -> Model:
     try:
         document = json.loads(text)
         if document["format"] != FILE_FORMAT:

@@ -1,23 +1,26 @@
 """The report for people: ASCII only, the worst first."""
 
 from collections import Counter
-from typing import Dict, Iterator, List, Tuple
+from typing import Dict, Iterator, List, Optional
 
+from swlink.names.demangle import demangle
 from swlink.report.document import Entry
-from swlink.system.console import ascii_safe, counted
+from swlink.report.kernel_text import kernel_lines
+from swlink.report.style import BOLD, PLAIN, RED, Line, clipped, first_rows
+from swlink.system.console import ascii_safe, counted, first_few
 
-_ROWS, _NAME_WIDTH, _BAR_WIDTH = 15, 110, 40
-_PLAIN, _BOLD, _RED = "", "\033[1m", "\033[31m"
-
-# A style and a text.
-Line = Tuple[str, str]
+_BAR_WIDTH = 40
 
 
-def render(entry: Entry, colour: bool) -> str:
-    lines = [*_heading(entry), *_loads(entry), *_references(entry), *_ldm(entry)]
-    lines += [(_RED, f"warning: {warning}") for warning in entry["warnings"]]
+def render(
+    entry: Entry, colour: bool, lists_tables: bool = False, is_narrowed: bool = False
+) -> str:
+    lines = [*_heading(entry), *kernel_lines(entry, is_narrowed)]
+    if not is_narrowed:
+        lines += [*_loads(entry), *_references(entry), *_tables(entry, lists_tables), *_ldm(entry)]
+    lines += [(RED, f"warning: {warning}") for warning in entry["warnings"]]
     if entry["skipped"]:
-        lines.append((_RED, f"not counted: {counted(len(entry['skipped']), 'damaged member')}"))
+        lines.append((RED, f"not counted: {counted(len(entry['skipped']), 'damaged member')}"))
     return "\n".join(
         f"{style}{ascii_safe(text)}\033[0m" if colour and style else ascii_safe(text)
         for style, text in lines
@@ -28,7 +31,7 @@ def _heading(entry: Entry) -> Iterator[Line]:
     encoding = entry["isa"] or "unknown"
     code = f"encoding {encoding}" if entry["slave_bytes"] else "no slave code"
     toolchain = entry["toolchain"] or "unknown"
-    yield _BOLD, f"{entry['path']}: {entry['kind']}, {code}, toolchain {toolchain}"
+    yield BOLD, f"{entry['path']}: {entry['kind']}, {code}, toolchain {toolchain}"
 
 
 def _loads(entry: Entry) -> Iterator[Line]:
@@ -39,58 +42,80 @@ def _loads(entry: Entry) -> Iterator[Line]:
         f"; {sum(patched.values())} patched: {patched['slot']} to slots, "
         f"{patched['constant']} to constants, {patched['direct']} to direct calls"
     )
-    yield _BOLD, f"GOT loads: {entry['got_loads']}" + (done if any(patched.values()) else "")
-    reasons: Dict[str, List[str]] = {}
+    yield BOLD, f"GOT loads: {entry['got_loads']}" + (done if any(patched.values()) else "")
+    unreached = {
+        it["address"] for it in entry["accesses"] if entry["kernels"] and not it["kernels"]
+    }
+    reasons: Dict[str, List[Optional[str]]] = {}
     for load in entry["loads"]:
-        reasons.setdefault(load["demangled"], []).append(load["reason"])
-    shared = {reason for found in reasons.values() for reason in found}
+        if load["address"] not in unreached:
+            reasons.setdefault(load["demangled"], []).append(load["reason"])
+    shared = {load["reason"] for load in entry["loads"]}
     rows = []
     for function, found in sorted(reasons.items(), key=lambda item: -len(item[1])):
         own = "; ".join(filter(None, Counter(found))) if len(shared) > 1 else ""
-        rows.append(f"{len(found):8}  {_clipped(function)}" + (f"  [{own}]" if own else ""))
-    yield from _first_rows(rows, "function")
+        rows.append(f"{len(found):8}  {clipped(function)}" + (f"  [{own}]" if own else ""))
+    yield from first_rows(rows, "function")
     if len(shared) == 1 and None not in shared:
-        yield _PLAIN, f"  left because: {shared.pop()}"
+        yield PLAIN, f"  left because: {shared.pop()}"
 
     has, needs = entry["table_bytes"], entry["table_bytes_needed"]
-    if not has:
-        yield _BOLD, f"Table: none; it would take {needs} bytes"
+    if has:
+        more = f"; all loads would take {needs}" if needs and needs != has else ""
+        yield BOLD, f"Table: {has} bytes{more}"
     else:
-        yield (
-            _BOLD,
-            f"Table: {has} bytes" + (f"; all loads would take {needs}" if needs != has else ""),
-        )
+        yield BOLD, f"Table: none; it would take {needs} bytes"
 
 
 def _references(entry: Entry) -> Iterator[Line]:
+    """An object has no addresses yet, so this is all that can be said of its data."""
     found = entry["gp_references"]
-    if found:
+    if found and entry["kind"] in ("object", "archive"):
         total = sum(row["count"] for row in found)
-        yield _BOLD, f"gp-relative data references (to main memory, never patched): {total}"
-        rows = [f"{row['count']:8}  {_clipped(row['demangled'])}" for row in found]
-        yield from _first_rows(rows, "function")
+        yield BOLD, f"gp-relative data references (to main memory): {total}"
+        yield from first_rows(
+            [f"{it['count']:8}  {clipped(it['demangled'])}" for it in found], "function"
+        )
+
+
+def _tables(entry: Entry, is_asked: bool) -> Iterator[Line]:
+    blocks, effect = entry["tables"], entry["with_tables"]
+    if effect["loads_saved"] and not effect["applied"]:
+        yield (
+            BOLD,
+            (
+                f"--tables would take {counted(effect['loads_saved'], 'load')} out of main memory, "
+                f"with a table of {effect['table_bytes']} bytes"
+            ),
+        )
+    if not blocks or not (is_asked or effect["applied"]):
+        return
+    yield BOLD, f"Read-only tables: {sum(it['moved'] for it in blocks)} of {len(blocks)} moved"
+    readable = demangle(name for it in blocks for name in (*it["symbols"], *it["readers"]))
+    rows = []
+    for block in blocks:
+        names, readers = (
+            first_few([readable[it] for it in block[key]]) for key in ("symbols", "readers")
+        )
+        status = "moved" if block["moved"] else "can move" if block["can_move"] else "stays"
+        if block["reason"]:
+            status += f"{':' if status == 'stays' else ' in part:'} {block['reason']}"
+        title = clipped(f"{names or hex(block['address'])}, read by {readers}")
+        rows.append(f"{block['bytes']:8}  {title}: {status}")
+    yield from ((PLAIN, row) for row in rows) if is_asked else first_rows(rows, "table")
 
 
 def _ldm(entry: Entry) -> Iterator[Line]:
     used, capacity = entry["ldm"]["used"], entry["ldm"]["capacity"]
-    if not used and not entry["slave_bytes"]:
-        return
-    filled = min(_BAR_WIDTH, -(-used * _BAR_WIDTH // max(capacity, 1)))
-    bar = "#" * filled + "." * (_BAR_WIDTH - filled)
-    scope = "if every member is linked" if entry["kind"] == "archive" else "the stack is extra"
-    yield _RED if used > capacity else _BOLD, f"LDM: [{bar}] {used} of {capacity} bytes ({scope})"
-    rows = []
-    for symbol in entry["ldm"]["symbols"]:
-        place = "" if symbol["address"] is None else f"at {symbol['address']:#07x}  "
-        rows.append(f"{symbol['size']:8}  {place}{_clipped(symbol['demangled'])}")
-    yield from _first_rows(rows, "symbol")
-
-
-def _first_rows(rows: List[str], noun: str) -> Iterator[Line]:
-    yield from ((_PLAIN, row) for row in rows[:_ROWS])
-    if len(rows) > _ROWS:
-        yield _PLAIN, f"{'':10}and {counted(len(rows) - _ROWS, 'more ' + noun)}; --json lists all"
-
-
-def _clipped(name: str) -> str:
-    return name if len(name) <= _NAME_WIDTH else name[: _NAME_WIDTH - 3] + "..."
+    if used or entry["slave_bytes"]:
+        filled = min(_BAR_WIDTH, -(-used * _BAR_WIDTH // max(capacity, 1)))
+        bar = "#" * filled + "." * (_BAR_WIDTH - filled)
+        scope = "if every member is linked" if entry["kind"] == "archive" else "without the stack"
+        yield RED if used > capacity else BOLD, f"LDM: [{bar}] {used} of {capacity} bytes ({scope})"
+        rows = []
+        for symbol in entry["ldm"]["symbols"]:
+            place = "" if symbol["address"] is None else f"at {symbol['address']:#07x}  "
+            rows.append(f"{symbol['size']:8}  {place}{clipped(symbol['demangled'])}")
+        yield from first_rows(rows, "symbol")
+    if entry["ldm_shared"]:
+        yield BOLD, f"Shared LDM (.ldm_share): {entry['ldm_shared']} bytes, apart from the above"

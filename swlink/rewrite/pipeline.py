@@ -1,31 +1,23 @@
-"""The one path from an image to its output, which the wrapper, `patch` and `report` share."""
+"""The one path from a survey to the output, which the wrapper and `patch` share."""
 
 from collections import Counter
-from typing import List, NamedTuple, Optional, Set
+from typing import List, NamedTuple, Optional
 
-from swlink.elf.table import SLOT_BYTES
+from swlink.analysis.hazards import find_hazards
+from swlink.elf.image import Elf
+from swlink.elf.record import BLOCK, CONSTANT
+from swlink.elf.relocations import GPREL16, GPRELHIGH
 from swlink.names.demangle import demangle
-from swlink.opcodes.model import PRO
-from swlink.rewrite.apply import apply_plan
-from swlink.rewrite.hazards import find_hazards
-from swlink.rewrite.heat import values_by_name
-from swlink.rewrite.loads import DYNAMIC, GOT, NO_MODEL, NO_RELOCATIONS, Load, find_loads
-from swlink.rewrite.plan import TABLE_FULL, Cap, Demand, Plan, assess, caps, make_plan, tightest
-from swlink.rewrite.program import Program
+from swlink.opcodes.store import recorded_models
+from swlink.rewrite.allocate import allocate, claims_of, names_of
+from swlink.rewrite.apply import Plan, apply_plan, make_plan
+from swlink.rewrite.room import Room, overflows
+from swlink.rewrite.selection import match
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.verify import Original, verify
+from swlink.rewrite.survey import Survey
 from swlink.system.console import counted, first_few
 from swlink.system.errors import SwlinkError
-
-NOT_ON_PRO = "SW26010-Pro has a data cache, so only --patch patches it"
-
-
-class Survey(NamedTuple):
-    program: Program
-    loads: List[Load]
-    # Why nothing may be patched.
-    obstacle: Optional[str]
-    demand: Demand
+from swlink.verify.check import verify
 
 
 class Rewrite(NamedTuple):
@@ -36,97 +28,78 @@ class Rewrite(NamedTuple):
     warnings: List[str]
 
 
-def require_model(program: Program, options: Settings) -> None:
-    code = program.code
-    # Without relocations, only a model can tell whether there are loads.
-    if not program.model and (
-        code.sites or (code.sections and not program.elf.has_kept_relocations)
-    ):
-        cause = f"--isa {options.isa} does not decode its slave code" if options.isa else NO_MODEL
-        raise SwlinkError(f"{program.elf.path}: {cause}; pass its --slave-cc, or the right --isa")
-
-
-def survey(program: Program, options: Settings, obstacle: Optional[str] = None) -> Survey:
-    loads = find_loads(program)
-    if options.isa:
-        require_model(program, options)
-    obstacle = obstacle or _find_obstacle(program, loads, options)
-    if obstacle or not program.model:
-        left = [(load, str(obstacle)) for load in loads if load.form == GOT]
-        return Survey(program, loads, obstacle, Demand({}, left, {}, {}, 0))
-    return Survey(program, loads, None, assess(program, program.model, loads, options))
-
-
-def _find_obstacle(program: Program, loads: List[Load], options: Settings) -> Optional[str]:
-    if options.no_patch:
-        return "--no-patch"
-    if program.elf.is_dynamic:
-        return DYNAMIC
-    if not program.model:
-        return f"{NO_MODEL}; pass --slave-cc or --isa" if loads else None
-    if program.model.name == PRO and not options.patch:
-        return NOT_ON_PRO
-    if loads and not program.code.has_relocations:
-        return NO_RELOCATIONS
-    return program.ldm.base_problem(program.code, program.model) or program.ldm.table_problem
-
-
-def plan_for(found: Survey, options: Settings, preferred: Set[int], cap: Optional[Cap]) -> Plan:
-    """`cap` is what limited the table's size, if the caller sized it."""
+def rewrite(found: Survey, settings: Settings, room: Room) -> Rewrite:
+    """Allocate, apply and verify."""
     program = found.program
-    if found.obstacle or not program.model:
-        return Plan({}, {}, found.demand.left)
-    table = program.ldm.table
-    limits = [*caps(program, options), Cap(table.slots if table else 0, TABLE_FULL)]
-    limit = tightest([cap, *limits] if cap else limits)
-    return make_plan(program, program.model, found.demand, limit, preferred)
-
-
-def rewrite(found: Survey, options: Settings, cap: Optional[Cap] = None) -> Rewrite:
-    """Plan, apply and verify."""
-    program = found.program
-    warnings = find_hazards(program, found.loads)
-    preferred: Set[int] = set()
-    by_name = values_by_name(program, found.loads) if options.prefer else {}
-    for name in options.prefer:
-        preferred |= by_name.get(name, set())
-        if name not in by_name and not found.obstacle:
-            warnings.append(
-                f"--prefer {name}: no slave code loads that symbol; see `swlink report`"
-            )
-    if options.relax and program.model and not program.model.knows_control_flow:
-        warnings.append(f"--relax has no effect: model {program.model.name} lacks the branches")
-
-    plan = plan_for(found, options, preferred, cap)
-    if options.strict and plan.left:
-        functions = demangle(program.function_name(load.site.address) for load, _ in plan.left)
-        raise SwlinkError(
-            f"{program.elf.path}: --strict: {counted(len(plan.left), 'GOT load')} left "
-            f"({_reasons(plan)}) in {first_few(list(functions.values()))}"
-        )
-    data = apply_plan(program, plan) if plan.edits else None
+    plan = make_plan(found, allocate(found, room, settings.prefer))
+    too_large = overflows(program, found.facts, settings.no_ldm_stack)
+    if settings.strict and (plan.left or too_large):
+        causes = [_left_loads(found, plan)] if plan.left else []
+        raise SwlinkError(f"{program.elf.path}: --strict: " + "; and ".join(causes + too_large))
+    data = apply_plan(program, plan)
     if program.model and (data or len(plan.left) < len(found.loads)):
-        output = program.rewritten(data) if data else program
-        violations = verify(output, program.model, Original(program, found.loads)).violations
-        if violations:
+        output = Elf(program.elf.path, memoryview(data)) if data else program.elf
+        models = [*recorded_models(), program.model]
+        verdict = verify(output, models, program.ldm.base, program.elf)
+        if verdict.wrong or verdict.unproved:
             raise SwlinkError(
                 f"{program.elf.path}: the patched code failed its check, so nothing was written: "
-                f"{first_few(violations)}; link again, or with --no-patch"
+                f"{first_few(verdict.wrong + verdict.unproved)}; "
+                "pass --skip for that function, or --no-patch"
             )
-    return Rewrite(plan, data, _summary(found, plan), warnings)
+    hazards = find_hazards(found.facts) if found.facts else []
+    warnings = [*too_large, *hazards, *found.warnings, *_unknown_preferences(found, settings)]
+    return Rewrite(plan, data, summary(found, plan), warnings)
+
+
+def _unknown_preferences(found: Survey, settings: Settings) -> List[str]:
+    facts = found.facts
+    if not settings.prefer or not facts or found.obstacle:
+        return []
+    labels, symbols = found.program.labels, found.program.symbols
+    names = {symbols.name(load.site.symbol) for load in found.loads}
+    names.update(filter(None, (labels.symbol(load.value or 0) for load in found.loads)))
+    names.update(*(names_of(facts, claim) for claim in claims_of(found)))
+    for site, block, _, _ in found.refusals:
+        names.update([labels.function(site), *labels.within(block.start, block.stop)])
+    return [
+        f"--prefer {name}: no slave code loads that symbol; see `swlink report`"
+        for name in match(settings.prefer, names - {""}).unknown
+    ]
+
+
+def _left_loads(found: Survey, plan: Plan) -> str:
+    functions = demangle(map(found.program.labels.function, plan.left))
+    return (
+        f"{counted(len(plan.left), 'GOT load')} left ({_reasons(plan)}) "
+        f"in {first_few(list(functions.values()))}"
+    )
 
 
 def _reasons(plan: Plan) -> str:
-    reasons = Counter(reason for _, reason in plan.left).most_common()
+    reasons = Counter(plan.left.values()).most_common()
     if len(reasons) == 1:
         return reasons[0][0]
     return "; ".join(f"{count}: {reason}" for reason, count in reasons)
 
 
-def _summary(found: Survey, plan: Plan) -> str:
+def summary(found: Survey, plan: Plan) -> str:
     left = len(plan.left)
     patched = counted(len(found.loads) - left, "GOT load") + " patched"
-    table = found.program.ldm.table
-    table_bytes = table.slots * SLOT_BYTES if table else 0
     why = f" ({_reasons(plan)})" if left else ""
-    return f"{patched}, {left} left{why}, {table_bytes} LDM bytes"
+    text = f"{patched}, {left} left{why}, {found.program.ldm.table_bytes} LDM bytes"
+    made = Counter(plan.made_by.values())
+    if made[BLOCK] or made[CONSTANT]:
+        moved = counted(len(plan.blocks), "table"), counted(made[CONSTANT], "constant load")
+        text += f", {moved[0]} and {moved[1]} moved"
+    if _addresses_data(found):
+        text += "; other main-memory loads may remain: see `swlink report`"
+    return text
+
+
+def _addresses_data(found: Survey) -> bool:
+    code = found.program.code
+    values = {load.value for load in found.loads if load.value and not code.holds(load.value)}
+    return bool(code.relocations([GPRELHIGH, GPREL16])) or any(
+        map(found.program.elf.holding, values)
+    )

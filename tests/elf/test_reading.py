@@ -3,6 +3,7 @@ import tracemalloc
 from contextlib import suppress
 
 import pytest
+from swlink.rewrite.verify import verify
 
 from swlink.elf.archive import Archive
 from swlink.elf.image import Elf
@@ -14,7 +15,6 @@ from swlink.report.document import document
 from swlink.report.text import render
 from swlink.rewrite.pipeline import rewrite, survey
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.verify import verify
 from swlink.system.errors import SwlinkError
 from swlink.system.process import Runner
 from tests.support.inprocess import open_program, patchable_sunway_file

@@ -10,7 +10,9 @@ template <class X> struct Box { X v; };
 """
 SHAPES_HOST = """
 #include <cstdio>
+extern "C" {
 #include <athread.h>
+}
 long slave_plain(long);
 namespace slave_ns { long outer(ns::T *, ns::T *); }
 namespace ns { long slave_inner(T *); }

@@ -1,12 +1,12 @@
 import random
 
 import pytest
-
-from swlink.rewrite import pipeline
 from swlink.rewrite.loads import DISAGREES, find_loads
 from swlink.rewrite.second_reader import lief_violations
-from swlink.rewrite.settings import Settings
 from swlink.rewrite.verify import Original, verify
+
+from swlink.rewrite import pipeline
+from swlink.rewrite.settings import Settings
 from swlink.system.errors import SwlinkError
 from tests.support.inprocess import open_program, patchable_sunway_file
 from tests.support.oracle import Binary

@@ -1,8 +1,9 @@
 """The product's passes without a process around them, for tests that try thousands of files."""
 
+from swlink.rewrite.program import Program
+
 from swlink.elf.image import Elf
 from swlink.opcodes.store import recorded_models
-from swlink.rewrite.program import Program
 from swlink.rewrite.settings import Settings
 from tests.support.reencode import to_sunway
 

@@ -27,7 +27,9 @@ OTHER_LD = os.environ.get("SWLINK_TEST_LD", "")
 needs_new_ld = pytest.mark.skipif(bool(OTHER_LD), reason="ld 2.25 lacks this option")
 
 HOST = """
+extern "C" {
 #include <athread.h>
+}
 #include <cstdio>
 void slave_kernel(void *);
 long shared = 7;

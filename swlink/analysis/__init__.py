@@ -1,0 +1,1 @@
+"""What slave code does. Analyses ask an instruction what it reads, writes and does."""

@@ -1,0 +1,1 @@
+"""The opened file: its slave code, labels, LDM and source lines."""

@@ -1,0 +1,106 @@
+"""A file's slave code: its words, its relocations and its functions, all by address."""
+
+from bisect import bisect_right
+from itertools import compress, count
+from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+
+from swlink.elf.relocations import LITUSE, LITUSE_CALLS
+from swlink.opcodes.instruction import Instruction
+from swlink.opcodes.machine import Machine
+from swlink.system.lazy import lazy
+
+# Address, type, symbol index, addend. A plain tuple, since there can be a million.
+Relocation = Tuple[int, int, int, int]
+
+
+class Function(NamedTuple):
+    start: int
+    end: int
+    symbol: int
+
+
+class Site(NamedTuple):
+    """An instruction that the compiler emitted as a GOT load."""
+
+    address: int
+    kind: int
+    symbol: int
+    addend: int
+    # The LITUSE relocations that name its uses.
+    uses: List[Relocation]
+
+    @property
+    def calls(self) -> List[int]:
+        return [at for at, kind, _, how in self.uses if kind == LITUSE and how in LITUSE_CALLS]
+
+
+class Relocated(NamedTuple):
+    # In order of address.
+    sites: List[Site]
+    # Each pair's `ldi`, by its `ldih`.
+    gp_pairs: Dict[int, int]
+    # The other rows, by type.
+    others: Dict[int, List[Relocation]]
+
+
+class SlaveCode:
+    def __init__(
+        self,
+        spans: List[range],
+        words: Sequence[int],
+        functions: List[Function],
+        relocated: Optional[Relocated],
+    ) -> None:
+        """`spans` are the sections' addresses. `words` has zeros in the gaps between them."""
+        self.spans, self.words, self.functions = spans, words, functions
+        self.start = spans[0].start if spans else 0
+        self.end = self.start + 4 * len(words)
+        self.has_relocations = relocated is not None
+        self.sites, self.gp_pairs, self._others = relocated or Relocated([], {}, {})
+        self._span_starts = [span.start for span in spans]
+        self._function_starts = [function.start for function in functions]
+
+    def relocations(self, kinds: Iterable[int]) -> List[Relocation]:
+        """Of types other than those of the sites and the gp pairs."""
+        return [row for kind in kinds for row in self._others.get(kind, ())]
+
+    def word(self, address: int) -> int:
+        return self.words[(address - self.start) >> 2]
+
+    def holds(self, address: int) -> bool:
+        if address & 3 or not self.start <= address < self.end:
+            return False
+        return len(self.spans) == 1 or address + 3 in self.spans[self.span_number(address)]
+
+    def span_number(self, address: int) -> int:
+        return bisect_right(self._span_starts, address) - 1
+
+    def function_at(self, address: int) -> Optional[Function]:
+        position = bisect_right(self._function_starts, address) - 1
+        if position >= 0 and address < self.functions[position].end:
+            return self.functions[position]
+        return None
+
+
+class Listing:
+    """The code as instructions."""
+
+    def __init__(self, code: SlaveCode, machine: Machine) -> None:
+        self.code, self.machine = code, machine
+        self._decoded, self._words, self._start = machine.decoded, code.words, code.start
+
+    def at(self, address: int) -> Instruction:
+        return self._decoded[self._words[(address - self._start) >> 2]]
+
+    def where(self, test: Callable[[Instruction], object]) -> List[int]:
+        """The addresses of the instructions that pass. The test sees no displacements."""
+        passing = {shape for shape in self._distinct_shapes if test(self._decoded[shape])}
+        return list(compress(count(self._start, 4), map(passing.__contains__, self._shapes)))
+
+    @lazy
+    def _shapes(self) -> List[int]:
+        return self.machine.shapes(self._words)
+
+    @lazy
+    def _distinct_shapes(self) -> List[int]:
+        return list(set(self._shapes))

@@ -1,0 +1,196 @@
+"""What lies in the local memory, and where the table `__got1` stands in it.
+
+The linker gives `.ldm` an address in main memory, from which the loader copies it to every core.
+The LDM address is that address less a base, and the section does not start at LDM address 0.
+sw5cc has no `.ldm`: it keeps LDM data as TLS, and ordinary data where `.ldm` would be.
+"""
+
+from typing import Dict, List, NamedTuple, Optional, Tuple
+
+from swlink.elf.image import ET_REL, SHF_TLS, SHT_NOBITS, Elf, Section
+from swlink.elf.record import Record
+from swlink.elf.relocations import LDM_HIGH, LDM_LOW
+from swlink.elf.symbols import STT_OBJECT, STT_SECTION, STT_TLS, Symbols
+from swlink.elf.table import LDM_BASE, PRO_LDM_BASE, SLOT_BYTES, TABLE_SYMBOL
+from swlink.opcodes.instruction import ZERO
+from swlink.opcodes.machine import Machine
+from swlink.opcodes.model import PRO, Model
+from swlink.program.code import SlaveCode
+
+# Of Pro's 256 KiB, the data cache takes 32 unless the job asks otherwise.
+_CAPACITY, _PRO_CAPACITY = 64 << 10, 224 << 10
+_USUAL_START = 0x40
+_SW5CC_TLS_START = 0x20
+# No LDM image lies further than this from its base.
+_FARTHEST = 1 << 20
+
+
+class Table(NamedTuple):
+    section: Section
+    address: int
+    slots: int
+
+    @property
+    def file_range(self) -> Tuple[int, int]:
+        start = self.section.offset + self.address - self.section.address
+        return start, start + self.slots * SLOT_BYTES
+
+
+class Tenant(NamedTuple):
+    name: str
+    size: int
+    # None where the file has no LDM layout yet.
+    address: Optional[int]
+
+
+def is_ldm(section: Section) -> bool:
+    return section.name.startswith(".ldm") and not section.name.startswith(".ldm_share")
+
+
+def _is_sw5cc_ldm(section: Section) -> bool:
+    return section.name.startswith((".tdata_local", ".tbss_local", ".tdata_kernel", ".tbss_kernel"))
+
+
+class Ldm:
+    def __init__(
+        self,
+        elf: Elf,
+        symbols: Symbols,
+        machine: Optional[Machine],
+        record: Optional[Record],
+        base: Optional[int],
+        capacity: Optional[int],
+    ) -> None:
+        self._elf, self._symbols = elf, symbols
+        is_pro = machine is not None and machine.name == PRO
+        usual_base = record.ldm_base if record else PRO_LDM_BASE if is_pro else LDM_BASE
+        self.base = usual_base if base is None else base
+        self.capacity = (_PRO_CAPACITY if is_pro else _CAPACITY) if capacity is None else capacity
+        self.table = self._find_table() or self._recorded_table(record)
+        present = [section for section in elf.sections if section.takes_memory]
+        self._others = [section for section in present if not is_ldm(section)]
+        self.sections = [
+            section
+            for section in present
+            if _is_sw5cc_ldm(section)
+            or (is_ldm(section) and (elf.kind == ET_REL or not self.misplacement(section)))
+        ]
+        self.used = self._measure()
+        # The cores share this part, which lies outside the capacity.
+        self.shared = sum(it.size for it in present if it.name.startswith(".ldm_share"))
+        self.table_problem = self._check_table()
+
+    def _check_table(self) -> Optional[str]:
+        if not self.table:
+            return None
+        home = self.table.section
+        cause = self.misplacement(home) if is_ldm(home) else f"it is in {home.name}, not .ldm"
+        if home.kind == SHT_NOBITS:
+            cause = f"{home.name} has no contents in the file"
+        if (self.table.address - self.base) % SLOT_BYTES:
+            cause = f"it is not 8-byte aligned from the base {self.base:#x}"
+        return cause and f"{TABLE_SYMBOL} is not in the LDM: {cause}"
+
+    @property
+    def table_start(self) -> int:
+        """Its LDM address. Without a table, that of one placed first in .ldm."""
+        placed = {section.name: section for section in self.sections}
+        if self.table:
+            return self.table.address - self.base
+        if ".ldm" in placed:
+            return placed[".ldm"].address - self.base
+        return placed[".ldm_fix"].end - self.base if ".ldm_fix" in placed else _USUAL_START
+
+    @property
+    def table_bytes(self) -> int:
+        return self.table.slots * SLOT_BYTES if self.table else 0
+
+    @property
+    def static_bytes(self) -> int:
+        """All but the table."""
+        return max(self.used - self.table_bytes, _USUAL_START)
+
+    @property
+    def is_sw5cc_layout(self) -> bool:
+        """Whether other data lies where the LDM image would, so that no table can be added."""
+        first = self._elf.holding(self.base + _USUAL_START)
+        return first is not None and not is_ldm(first) and self._has_sw5cc_data
+
+    @property
+    def _has_sw5cc_data(self) -> bool:
+        return bool(self.sections) and all(map(_is_sw5cc_ldm, self.sections))
+
+    def tenants(self) -> List[Tenant]:
+        """The largest first."""
+        found = []
+        for index in self._symbols.inside(self.sections):
+            kind, value = self._symbols.kind(index), self._symbols.values[index]
+            if self._symbols.sizes[index] and kind in (STT_OBJECT, STT_TLS):
+                address = value + _SW5CC_TLS_START if kind == STT_TLS else value - self.base
+                placed = None if self._elf.kind == ET_REL else address
+                found.append(Tenant(self._symbols.name(index), self._symbols.sizes[index], placed))
+        return sorted(found, key=lambda tenant: (-tenant.size, tenant.name))
+
+    def base_problem(self, code: SlaveCode, model: Model) -> Optional[str]:
+        """Relocations 42 and 43 hold the halves of an LDM address as the linker worked it out."""
+        halves = code.relocations([LDM_HIGH, LDM_LOW])
+        high_halves: Dict[Tuple[int, int], int] = {
+            (symbol, addend): model.ldih.fields["disp"].read(code.word(address))
+            for address, kind, symbol, addend in halves
+            if kind == LDM_HIGH
+        }
+        for address, kind, symbol, addend in halves:
+            home = self._symbols.section(symbol)
+            named = self._symbols.kind(symbol) != STT_SECTION
+            if kind != LDM_LOW or not named or not home or home.name not in (".ldm", ".ldm_fix"):
+                continue
+            word = code.word(address)
+            high = high_halves.get((symbol, addend))
+            if high is None and model.ldi.fields["rb"].read(word) != ZERO:
+                continue
+            low = model.ldi.fields["disp"].read(word)
+            base = self._symbols.values[symbol] + addend - ((high or 0) << 16) - low
+            # Pro's loads and stores keep a sub-opcode in the low three bits.
+            base += -base % 8
+            if base != self.base:
+                return (
+                    f"the linker's LDM base is {base:#x}, not {self.base:#x}; "
+                    f"pass --ldm-base {base:#x}"
+                )
+        return None
+
+    def _find_table(self) -> Optional[Table]:
+        index = self._symbols.find(TABLE_SYMBOL)
+        home = None if index is None else self._symbols.section(index)
+        if index is None or not home:
+            return None
+        address, size = self._symbols.values[index], self._symbols.sizes[index]
+        if not home.address <= address <= address + size <= home.end:
+            raise self._elf.damaged(f"{TABLE_SYMBOL} lies outside its section")
+        return Table(home, address, size // SLOT_BYTES)
+
+    def _recorded_table(self, record: Optional[Record]) -> Optional[Table]:
+        """`strip` may have taken the symbol."""
+        if not record or not self._elf.read(record.table, len(record.old_table)):
+            return None
+        home = self._elf.holding(record.table)
+        return home and Table(home, record.table, len(record.old_table) // SLOT_BYTES)
+
+    def misplacement(self, section: Section) -> Optional[str]:
+        if not self.base <= section.address < self.base + _FARTHEST:
+            place = f"{section.name} is at {section.address:#x}"
+            return f"{place}, but the base is {self.base:#x}; check --ldm-base"
+        for other in self._others:
+            if other.end > self.base and other.address < section.address:
+                return f"{other.name} lies between the LDM base and it, as in an sw5cc link"
+        return None
+
+    def _measure(self) -> int:
+        if self._elf.kind == ET_REL:
+            overlays = [part.size for part in self.sections if part.name.startswith(".ldm_reuse")]
+            total = sum(section.size for section in self.sections)
+            return total - sum(overlays) + max(overlays, default=0)
+        tls = [section for section in self._elf.sections if section.flags & SHF_TLS]
+        tls_base = min((section.address for section in tls), default=0) - _SW5CC_TLS_START
+        ends = (part.end - (self.base if is_ldm(part) else tls_base) for part in self.sections)
+        return max(ends, default=0)

@@ -1,0 +1,64 @@
+"""The functions and tables that a user names: mangled, demangled, or by a glob."""
+
+from fnmatch import fnmatchcase
+from typing import Callable, Dict, Iterable, List, NamedTuple, Sequence, Set
+
+from swlink.names.demangle import PREFIX, demangle, run_demangler, without_prefix
+from swlink.names.remangle import outline
+from swlink.program.program import Program
+
+
+class Matches(NamedTuple):
+    symbols: Set[str]
+    # The patterns that match nothing.
+    unknown: List[str]
+
+
+def match(patterns: Sequence[str], symbols: Iterable[str]) -> Matches:
+    spellings = _spellings(set(symbols)) if patterns else {}
+    found = Matches(set(), [])
+    for pattern in patterns:
+        # A signature may hold a `*` or a `[`, so the exact spelling comes first.
+        matching = [pattern] if pattern in spellings else []
+        matching = matching or [it for it in spellings if fnmatchcase(it, pattern)]
+        found.symbols.update(*map(spellings.__getitem__, matching))
+        found.unknown.extend([] if matching else [pattern])
+    return found
+
+
+def _spellings(symbols: Set[str]) -> Dict[str, Set[str]]:
+    found: Dict[str, Set[str]] = {}
+    # A .cold or .constprop part goes with its function.
+    whole = {symbol: symbol.partition(".")[0] or symbol for symbol in symbols}
+    signatures = demangle(whole.values())
+    qualified = run_demangler(map(without_prefix, signatures), ["--no-params"])
+    for symbol, name in whole.items():
+        full = qualified[without_prefix(name)]
+        parts = outline(full)
+        spelled = (symbol, without_prefix(symbol), without_prefix(name), signatures[name], full)
+        for spelling in (*spelled, "::".join(parts), parts[-1]):
+            for prefix in ("", PREFIX):
+                found.setdefault(prefix + spelling, set()).add(symbol)
+    return found
+
+
+class Scope(NamedTuple):
+    includes: Callable[[int], bool]
+    warnings: List[str]
+
+
+def scope(program: Program, only: Sequence[str], skip: Sequence[str]) -> Scope:
+    """Where --only and --skip allow a patch."""
+    if not only and not skip:
+        return Scope(lambda _: True, [])
+    name = program.labels.function
+    starts = [it.start for it in program.code.functions] + [it.address for it in program.code.sites]
+    functions = set(map(name, starts))
+    chosen, skipped = match(only, functions), match(skip, functions)
+    warnings = [
+        f"{option} {pattern}: no slave function has that name; see `swlink report`"
+        for option, found in (("--only", chosen), ("--skip", skipped))
+        for pattern in found.unknown
+    ]
+    allowed = (chosen.symbols if only else functions) - skipped.symbols
+    return Scope(lambda address: name(address) in allowed, warnings)
