@@ -20,7 +20,8 @@ class DataChecker:
     def __init__(self, paths: Paths, gp: Gp, ldm: Ldm, blocks: List[Copy], moved: Dict[int, int]):
         """`moved` gives the LDM address that each edited instruction forms now."""
         self._paths, self._view, self._gp, self._ldm = paths, paths.view, gp, ldm
-        self._blocks = {block.ldm_address - block.address: block for block in blocks}
+        # A shift goes by its block's number, since neighbours may move by the same distance.
+        self._blocks = dict(enumerate(blocks, 1))
         self._moved = moved
         self._tracer = Tracer(paths, gp)
         self._traces: Dict[int, Trace] = {}
@@ -76,11 +77,18 @@ class DataChecker:
         reference = view.relocated.loads.get(address) or view.relocated.others.get(address)
         if old.number is None or not old.is_plain or not reference:
             raise Unproved("the old instruction does not form one address on every path")
-        shift = self._moved[address] - old.number
-        if shift not in self._blocks or shift % _VECTOR_BYTES:
-            raise Wrong(f"it points at no well-aligned copy of the data at {old.number:#x}")
-        start, size, ldm_address = self._blocks[shift]
+        distance = self._moved[address] - old.number
         home, origin = view.symbols.section(reference.symbol), old.number - reference.addend
+        holders = [
+            (block.address, shift)
+            for shift, block in self._blocks.items()
+            if block.ldm_address - block.address == distance
+            and block.address <= origin <= block.address + block.size
+        ]
+        if not holders or distance % _VECTOR_BYTES:
+            raise Wrong(f"it points at no well-aligned copy of the data at {old.number:#x}")
+        _, shift = max(holders)
+        start, size, ldm_address = self._blocks[shift]
         if not home or not home.is_read_only_data:
             raise Wrong("the data is not in a read-only section")
         # Bytes past the section's ends are read by unaligned loads alone, which throw them away.

@@ -1,7 +1,7 @@
 """Run the old and the new code side by side, one instruction at a time, on symbols.
 
-For each register and spill slot it knows the old number, if that is fixed, and by how much the new
-code's may differ. Whatever could see such a difference is noted.
+For each register and spill slot it knows the old number, if that is fixed, and by which shifts the
+new code's may differ. Whatever could see such a difference is noted.
 """
 
 from heapq import heappop, heappush

@@ -10,10 +10,8 @@ from tests.real_code.memory import Fault
 
 ANY, UNIT, POSITIVE = (-20, 20), (-1, 1), (0.01, 100)
 CASES = {
-    **{
-        name: [ANY]
-        for name in "exp exp2 expm1 sin cos tan atan sinh cosh tanh asinh cbrt floor ceil trunc fabs".split()
-    },
+    **{name: [ANY] for name in "exp exp2 expm1 sin cos tan atan sinh cosh tanh".split()},
+    **{name: [ANY] for name in "asinh cbrt floor ceil trunc fabs".split()},
     **{name: [UNIT] for name in "asin acos atanh".split()},
     **{name: [POSITIVE] for name in "log log2 log10 log1p sqrt".split()},
     **{name: [ANY, ANY] for name in "atan2 hypot fmod remainder copysign".split()},

@@ -15,7 +15,7 @@ def convert(elf, machine):
     if old == machine:
         return
     struct.pack_into("<H", elf, 18, machine)
-    (start,), (count, names) = struct.unpack_from("<Q", elf, 40), struct.unpack_from("<HH", elf, 60)
+    (start,), (count,) = struct.unpack_from("<Q", elf, 40), struct.unpack_from("<H", elf, 60)
     sections = [struct.unpack_from("<IIQQQQIIQQ", elf, start + 64 * i) for i in range(count)]
     for _, kind, _, _, offset, size, symtab, target, _, _ in sections:
         if kind != 4 or not sections[target][2] & 4:  # RELA, of code

@@ -15,7 +15,9 @@ extern "C" U absent(U) __attribute__((weak));
 struct Shape { virtual U apply(U x) const = 0; };
 """
 HOST = """
+extern "C" {
 #include <athread.h>
+}
 #include <cstdio>
 void slave_kernel(void *);
 unsigned long shared = 11;
