@@ -1,6 +1,6 @@
 """Every command and its options. A command imports its work only when it runs."""
 
-from typing import Any, Callable, Dict, List, Optional, Sequence
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import typer
 
@@ -34,7 +34,7 @@ def _given(context: typer.Context, fields: Sequence[str]) -> Dict[str, Any]:
     return {name: value for name, value in context.params.items() if name in fields}
 
 
-def _asked(context: typer.Context) -> "tuple[Settings, Request]":
+def _asked(context: typer.Context) -> Tuple[Settings, Request]:
     """A command's options, sorted into the two records that take them."""
     settings = Settings(**_given(context, Settings._fields))
     return settings, Request(**_given(context, Request._fields))

@@ -2,6 +2,7 @@
 
 import os
 from bisect import bisect_left
+from functools import partial
 from io import BytesIO
 from typing import Any, Callable, Dict, Iterable, List, NamedTuple, Optional, Tuple, TypeVar
 
@@ -9,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 
 from swlink.elf.image import Elf
 
-DAMAGED = "its debug information is damaged, so source lines and types are missing"
+DAMAGED = "some of its debug information is damaged, so source lines or types may be missing"
 _Result = TypeVar("_Result")
 
 
@@ -23,13 +24,21 @@ def has_dwarf(elf: Elf) -> bool:
     return any(section.name in (".debug_info", ".zdebug_info") for section in elf.sections)
 
 
-def with_dwarf(elf: Elf, work: Callable[[Any], _Result]) -> Optional[_Result]:
-    """None if it is damaged."""
+def unless_damaged(work: Callable[[], _Result]) -> Optional[_Result]:
     try:
-        reader: Any = ELFFile(BytesIO(elf.data))
-        return work(reader.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False))
+        return work()
     except Exception:  # pyelftools parses lazily, and meets damage with any kind of exception
         return None
+
+
+def with_dwarf(elf: Elf, work: Callable[[Any], _Result]) -> Optional[_Result]:
+    """None if it is damaged."""
+
+    def read() -> Any:
+        reader: Any = ELFFile(BytesIO(elf.data))
+        return reader.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+
+    return unless_damaged(lambda: work(read()))
 
 
 def units_holding(dwarf: Any, addresses: Iterable[int]) -> List[Any]:
@@ -48,19 +57,26 @@ def source_lines(elf: Elf, addresses: Iterable[int]) -> Lines:
     wanted = sorted(set(addresses))
     if not wanted or not has_dwarf(elf):
         return Lines({}, [])
-    found = with_dwarf(elf, lambda dwarf: dict(_look_up(dwarf, wanted)))
-    return Lines({}, [DAMAGED]) if found is None else Lines(found, [])
+    return with_dwarf(elf, partial(_look_up, wanted)) or Lines({}, [DAMAGED])
 
 
-def _look_up(dwarf: Any, wanted: List[int]) -> Iterable[Tuple[int, str]]:
-    for unit in units_holding(dwarf, wanted):
-        program = dwarf.line_program_for_CU(unit)
-        states = [entry.state for entry in program.get_entries() if entry.state] if program else []
-        for state, following in zip(states, states[1:]):
-            first, last = (bisect_left(wanted, it.address) for it in (state, following))
-            if not state.end_sequence and first < last:
-                place = f"{_file_name(program.header, state.file)}:{state.line}"
-                yield from ((address, place) for address in wanted[first:last])
+def _look_up(wanted: List[int], dwarf: Any) -> Lines:
+    """Unit by unit, since sw5cc's own libraries have a few that are malformed."""
+    units = units_holding(dwarf, wanted)
+    found = [unless_damaged(partial(_lines_in, dwarf, unit, wanted)) for unit in units]
+    sources = {address: place for lines in found for address, place in lines or ()}
+    return Lines(sources, [DAMAGED] if None in found else [])
+
+
+def _lines_in(dwarf: Any, unit: Any, wanted: List[int]) -> List[Tuple[int, str]]:
+    program, found = dwarf.line_program_for_CU(unit), []
+    states = [entry.state for entry in program.get_entries() if entry.state] if program else []
+    for state, following in zip(states, states[1:]):
+        first, last = (bisect_left(wanted, it.address) for it in (state, following))
+        if not state.end_sequence and first < last:
+            place = f"{_file_name(program.header, state.file)}:{state.line}"
+            found += [(address, place) for address in wanted[first:last]]
+    return found
 
 
 def _file_name(header: Any, number: int) -> str:

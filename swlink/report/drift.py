@@ -1,6 +1,6 @@
 """Structs that a kernel takes, and that the host lays out otherwise."""
 
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from swlink.analysis.facts import Facts
 from swlink.elf.image import SHF_EXECINSTR
@@ -88,7 +88,7 @@ def _differing_members(host: Dict[str, int], slave: Dict[str, int]) -> Iterator[
     def place(bits: int) -> str:
         return f"byte {bits // 8}" + (f" bit {bits % 8}" if bits % 8 else "")
 
-    def first_offset(name: str) -> "tuple[int, bool, str]":
+    def first_offset(name: str) -> Tuple[int, bool, str]:
         return (
             min(it[name] for it in (host, slave) if name in it),
             name in host and name in slave,

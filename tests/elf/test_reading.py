@@ -3,21 +3,21 @@ import tracemalloc
 from contextlib import suppress
 
 import pytest
-from swlink.rewrite.verify import verify
 
 from swlink.elf.archive import Archive
 from swlink.elf.image import Elf
 from swlink.elf.relocations import read_relocations
 from swlink.elf.symbols import Symbols
 from swlink.link.toolchain import Toolchain
+from swlink.opcodes.store import recorded_models
 from swlink.report.collect import collect
 from swlink.report.document import document
 from swlink.report.text import render
-from swlink.rewrite.pipeline import rewrite, survey
 from swlink.rewrite.settings import Settings
 from swlink.system.errors import SwlinkError
 from swlink.system.process import Runner
-from tests.support.inprocess import open_program, patchable_sunway_file
+from swlink.verify.check import verify
+from tests.support.inprocess import open_elf, open_program, patch, patchable_sunway_file
 from tests.support.oracle import Binary
 from tests.support.reencode import to_sunway
 from tests.support.workspace import Workspace
@@ -104,7 +104,7 @@ def test_unknown_relocation_types_are_harmless(path):
     for row, relocation in enumerate(binary.relocations()):
         if relocation["r_info_type"] == 8:
             binary.put("I", first_relocation(24 * row + 8)(binary), (14, 44, 45, 999)[row % 4])
-    assert not rewrite(survey(open_program(binary.data), Settings()), Settings()).plan.left
+    assert not patch(binary.data).plan.left
 
 
 def mutants(binary, seed, count):
@@ -128,7 +128,7 @@ def mutants(binary, seed, count):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_mutated_files_are_handled_or_refused(path, tmp_path, seed):
-    options = Settings(relax=bool(seed % 2), isa="sw26010")
+    options = Settings(relax=bool(seed % 2), tables=seed > 1, isa="sw26010")
     toolchain = Toolchain(None, "sw26010", Runner(), str(tmp_path))
     to_sunway(path.with_name("slave.o"), "sw26010").save(tmp_path / "object")
     reported = 0
@@ -145,10 +145,9 @@ def test_mutated_files_are_handled_or_refused(path, tmp_path, seed):
                 )
                 reported += 1
             with suppress(SwlinkError):
-                program = open_program(data)
-                if program.model and program.elf.kind != "ET_REL":
-                    verify(program, program.model)
-                    rewrite(survey(program, options), options)
+                if open_elf(data).kind != "ET_REL":
+                    verify(open_elf(data), recorded_models())
+                    patch(data, **options._asdict())
     assert 60 < reported < 240
 
 

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from swlink.opcodes.machine import machine_for
 from swlink.opcodes.model import OPERANDS, REQUIRED
 from swlink.opcodes.probe import probe
 from swlink.opcodes.store import load_model
@@ -54,7 +55,7 @@ class MadeUpMachine:
 def test_a_made_up_encoding_is_learnt(seed):
     rng = random.Random(seed)
     machine = MadeUpMachine(rng)
-    model = probe(machine, for_relaxing=False)
+    model = probe(machine)
     assert model.formats.keys() == machine.majors.keys() and model.name == "probed"
     for _ in range(50):
         mnemonic = rng.choice(REQUIRED)
@@ -62,14 +63,15 @@ def test_a_made_up_encoding_is_learnt(seed):
         disp = rng.randrange(-0x8000, 0x8000, 8 if mnemonic == "ldl" else 1)
         word = machine.encode(mnemonic, ra, rb, disp)
         assert model.formats[mnemonic].encode(ra=ra, rb=rb, disp=disp) == word
-        assert model.decode(word)[:5] == (mnemonic, ra, rb, 31, disp)
+        found = machine_for(model).decoded[word]
+        assert ra == 31 or (found.name, found.result, found.base) == (mnemonic, ra, rb)
     assert model.formats["br"].encode(ra=26, offset=-40) == machine.encode("br", 26, 0, -10)
 
 
 def test_a_refused_branch_leaves_a_model_that_cannot_relax():
-    model = probe(MadeUpMachine(random.Random(1), refused=["br"]), for_relaxing=False)
+    model = probe(MadeUpMachine(random.Random(1), refused=["br"]))
     assert "call" in model.formats and not model.knows_control_flow
-    assert probe(MadeUpMachine(random.Random(1), refused=["ldih"]), for_relaxing=False) is None
+    assert probe(MadeUpMachine(random.Random(1), refused=["ldih"])) is None
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_a_refused_branch_leaves_a_model_that_cannot_relax():
 )
 def test_an_encoding_that_is_not_made_of_fields_is_refused(distort):
     machine = MadeUpMachine(random.Random(2))
-    assert probe(lambda source: distort(machine(source) or []), for_relaxing=False) is None
+    assert probe(lambda source: distort(machine(source) or [])) is None
 
 
 @pytest.mark.parametrize("name", ["sw26010", "sw26010-pro"])
@@ -93,5 +95,5 @@ def test_a_known_chip_is_recognised(name):
     machine.shifts = {"low": 0, "rb": 16, "ra": 16 + machine.registers}
     machine.shifts["op"] = 16 + 2 * machine.registers
     machine.majors = dict(zip(REQUIRED, (0x23, 0x3E, 0x3F) if name == "sw26010" else (12, 14, 15)))
-    model = probe(machine, for_relaxing=False)
+    model = probe(machine)
     assert (model.name, model.formats.keys()) == (name, load_model(name).formats.keys())

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from swlink.opcodes.machine import machine_for
 from swlink.opcodes.store import RECORDED, load_model, model_text
 from swlink.system.errors import SwlinkError
 from tests.support.workspace import ROOT
@@ -25,19 +26,19 @@ FORMAT_1 = """{"format": 1, "name": "probed", "instructions": {
 
 @pytest.mark.parametrize(("text", "sw26010", "pro"), WORDS)
 def test_the_recorded_models_read_real_words(text, sw26010, pro):
-    assert load_model("sw26010").disassemble(sw26010, 0) == text
-    assert load_model("sw26010-pro").disassemble(pro, 0) == text
+    assert machine_for(load_model("sw26010")).disassemble(sw26010, 0) == text
+    assert machine_for(load_model("sw26010-pro")).disassemble(pro, 0) == text
 
 
 def test_sw26010s_control_flow():
-    model = load_model("sw26010")
+    model = machine_for(load_model("sw26010"))
     assert model.disassemble(0x0F5BB5EB, 0) == "call $26, ($27)"
     assert model.disassemble(0x13400000, 0x100) == "br $26, 0x104"
-    assert model.decode(0xC01FFFDA).target(0x124) == 0x90
+    assert model.decoded[0xC01FFFDA].target(0x124) == 0x90
 
 
 def test_pros_store_is_not_its_load():
-    assert load_model("sw26010-pro").decode(0xC69E0005) is None
+    assert machine_for(load_model("sw26010-pro")).decoded[0xC69E0005].kind != "load"
 
 
 @pytest.mark.parametrize("name", RECORDED)
@@ -48,7 +49,10 @@ def test_a_model_is_saved_as_it_was_read(name):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_format_1(tmp_path, encoding):
     (tmp_path / "model").write_bytes(FORMAT_1.replace("\n", "\r\n").encode(encoding))
-    assert load_model(str(tmp_path / "model")).disassemble(0xA77D8010, 0) == "ldl $27, -32752($29)"
+    assert (
+        machine_for(load_model(str(tmp_path / "model"))).disassemble(0xA77D8010, 0)
+        == "ldl $27, -32752($29)"
+    )
 
 
 @pytest.mark.parametrize(

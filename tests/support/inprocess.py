@@ -1,10 +1,12 @@
 """The product's passes without a process around them, for tests that try thousands of files."""
 
-from swlink.rewrite.program import Program
-
 from swlink.elf.image import Elf
 from swlink.opcodes.store import recorded_models
+from swlink.program.program import Program
+from swlink.rewrite.pipeline import rewrite
+from swlink.rewrite.room import room_in_table
 from swlink.rewrite.settings import Settings
+from swlink.rewrite.survey import facts_of, survey
 from tests.support.reencode import to_sunway
 
 SOURCE = """
@@ -24,5 +26,15 @@ def patchable_sunway_file(space):
     return space / "sunway"
 
 
+def open_elf(data):
+    return Elf("file", memoryview(data))
+
+
 def open_program(data):
-    return Program(Elf("file", memoryview(data)), Settings(), recorded_models(), tolerant=True)
+    return Program(open_elf(data), recorded_models())
+
+
+def patch(data, **options):
+    program, settings = open_program(data), Settings(**options)
+    found = survey(program, facts_of(program), settings)
+    return rewrite(found, settings, room_in_table(program, None))

@@ -7,32 +7,54 @@ from tests.support.oracle import Binary
 
 SUNWAY_MACHINE = 0x9906
 LDQ, LDA, LDAH, JUMP, BR, BSR = 0x29, 0x08, 0x09, 0x1A, 0x30, 0x34
-ALPHA_NOP, ALPHA_RET, ALPHA_BIS = 0x47FF041F, 0x6BFA8001, 0x44000400
-SW26010_NOP, SW26010_BIS = 0x43FF15DF, 0x400015C0
+ALPHA_NOP, ALPHA_RET = 0x47FF041F, 0x6BFA8001
+SW26010_NOP = 0x43FF15DF
 SW26010_OPCODES = {
-    **{LDQ: 0x23, LDA: 0x3E, LDAH: 0x3F, BR: 0x04, BSR: 0x04},
-    # The conditional branches, and the two loads and stores that would be taken for others.
-    **{0x39: 0x30, 0x3D: 0x31, 0x3A: 0x32, 0x3B: 0x33, 0x3F: 0x34, 0x3E: 0x35},
-    **{0x38: 0x36, 0x3C: 0x37, 0x31: 0x38, 0x35: 0x39, 0x32: 0x3A, 0x33: 0x3B},
-    **{0x37: 0x3C, 0x36: 0x3D, 0x23: 0x27, 0x27: 0x2F},
+    **{LDA: 0x3E, LDAH: 0x3F, BR: 0x04, BSR: 0x04},
+    **{LDQ: 0x23, 0x28: 0x22, 0x0C: 0x21, 0x0A: 0x20, 0x2D: 0x2B, 0x2C: 0x2A, 0x0D: 0x29},
+    **{0x0E: 0x28, 0x0F: 0x2B, 0x39: 0x30, 0x3D: 0x31, 0x3A: 0x32, 0x3B: 0x33, 0x3F: 0x34},
+    **{0x3E: 0x35, 0x38: 0x36, 0x3C: 0x37},
 }
+# Alpha's floats have registers of their own, so here they all become $31.
+SW26010_FLOAT_OPCODES = {
+    **{0x22: 0x26, 0x23: 0x23, 0x26: 0x2E, 0x27: 0x2B},
+    **{0x31: 0x38, 0x35: 0x39, 0x32: 0x3A, 0x33: 0x3B, 0x37: 0x3C, 0x36: 0x3D},
+}
+# By opcode and function. Every other operation becomes an xor of the same registers.
+SW26010_FUNCTIONS = {
+    **{(0x10, 0x20): 0x08, (0x10, 0x29): 0x09, (0x10, 0x22): 0x0A, (0x10, 0x32): 0x0C},
+    **{(0x10, 0x2D): 0x28, (0x10, 0x4D): 0x29, (0x10, 0x6D): 0x2A, (0x11, 0x20): 0xAE},
+}
+CONDITIONAL_MOVES = (0x14, 0x16, 0x24, 0x26, 0x44, 0x46, 0x64, 0x66)
+XOR, LDQ_U, UNALIGNED_LOAD = 0xA6, 0x0B, 0x70004000
+A, B, C = 31 << 21, 31 << 16, 31
 PRO_OPCODES = {LDQ: 0xC0000004, LDA: 0xE0000000, LDAH: 0xF0000000}
 
 
 def to_sw26010(word):
-    opcode = word >> 26
+    """A word that uses the integer registers and memory as this one does."""
+    opcode, function = word >> 26, word >> 5 & 0x7F
     if opcode == JUMP:
         is_return = word >> 14 & 3 == 2
-        return 0x0C000000 | word & 0x03FF0000 | (1 if is_return else word & 0x3FFE)
-    if word & 0xFC00FFE0 == ALPHA_BIS:
-        return SW26010_BIS | word & 0x03FF001F
-    return SW26010_OPCODES.get(opcode, opcode) << 26 | word & 0x03FFFFFF
+        return 0x0C000000 | word & (A | B) | (1 if is_return else word & 0x3FFE)
+    if opcode in SW26010_OPCODES:
+        return SW26010_OPCODES[opcode] << 26 | word & 0x03FFFFFF
+    if opcode in SW26010_FLOAT_OPCODES:
+        return SW26010_FLOAT_OPCODES[opcode] << 26 | A | word & 0x001FFFFF
+    if opcode == LDQ_U and word & A != A:
+        return UNALIGNED_LOAD | word & (A | B | 0xFFF)
+    if 0x10 <= opcode <= 0x13 or opcode == 0x1C:
+        operands = word & 0x03FFE01F | (0x48000000 if word & 0x1000 else 0x40000000)
+        if opcode == 0x11 and function in CONDITIONAL_MOVES:
+            return operands | 0x04000000 | (word & C) << 5
+        return operands | SW26010_FUNCTIONS.get((opcode, function), XOR) << 5
+    return SW26010_NOP if opcode else word
 
 
-def from_sw26010(word):
+def from_sw26010(word, original):
     if word == SW26010_NOP:
         return ALPHA_NOP
-    return {0x23: LDQ, 0x3E: LDA, 0x04: BR}[word >> 26] << 26 | word & 0x03FFFFFF
+    return {0x3E: LDA, 0x04: BR}.get(word >> 26, original >> 26) << 26 | word & 0x03FFFFFF
 
 
 def to_pro(word):
@@ -43,7 +65,7 @@ def to_pro(word):
     return PRO_OPCODES[word >> 26] | (word >> 21 & 31) << 22 | word & 0x001FFFFF
 
 
-def from_pro(word):
+def from_pro(word, _original):
     opcode, low_bits = {0xC: (LDQ, 4), 0xE: (LDA, 0)}[word >> 28]
     return opcode << 26 | (word >> 22 & 63) << 21 | word & 0x001FFFFF ^ low_bits
 
@@ -72,7 +94,7 @@ def back_to_alpha(patched_path, alpha_path, isa):
     patched.put("H", 18, alpha.get("H", 18))
     for offset in _code_offsets(patched):
         word, original = patched.get("I", offset), alpha.get("I", offset)
-        patched.put("I", offset, original if word == forth(original) else back(word))
+        patched.put("I", offset, original if word == forth(original) else back(word, original))
     return patched
 
 
