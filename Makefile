@@ -32,7 +32,8 @@ bench: setup build/python-oldest dist/swlink.pyz
 	$(VENV)/bin/python -m tests.benchmarks.speed
 
 differential: setup
-	SWLINK_TEST_SEEDS=$(SEEDS) $(PYTEST) tests/end_to_end/test_differential.py
+	SWLINK_TEST_SEEDS=$(SEEDS) $(PYTEST) tests/end_to_end/test_differential.py \
+	    tests/end_to_end/test_csmith.py
 
 # REAL_CODE is a copy of the repository that holds the two libraries; by default it is cloned.
 real-code: setup

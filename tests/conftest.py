@@ -3,6 +3,15 @@ import pytest
 from tests.support.workspace import Workspace
 
 
+def pytest_terminal_summary(terminalreporter):
+    passed = terminalreporter.stats.get("passed", [])
+    moved = [value for it in passed for name, value in it.user_properties if name == "moved"]
+    if moved:
+        terminalreporter.line(
+            f"--tables moved data in {sum(moved)} of {len(moved)} csmith programs"
+        )
+
+
 @pytest.fixture
 def space(tmp_path):
     return Workspace(tmp_path)

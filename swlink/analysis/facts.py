@@ -5,7 +5,7 @@ from typing import Dict, Iterable, List, Sequence, Set, Tuple
 from swlink.analysis.calls import CallGraph
 from swlink.analysis.flow import Flow, Marks
 from swlink.analysis.gp import GpFinder
-from swlink.analysis.kernels import Entries, find_entries
+from swlink.analysis.kernels import Entries, find_entries, is_type_info_method, uses_type_info
 from swlink.analysis.loads import DISAGREES, Load, find_loads
 from swlink.analysis.references import References, find_references
 from swlink.analysis.routines import Routines
@@ -65,7 +65,13 @@ class Facts:
     @lazy
     def graph(self) -> CallGraph:
         targets = self.entries.pointer_targets | self._formed_without_relocations()
-        return CallGraph(self.routines, targets & self.flow.entries, self.entries.proxies)
+        targets &= self.flow.entries
+        name, proxies = self.program.labels.function, self.entries.proxies
+        own = {target for target in targets if not is_type_info_method(name(target))}
+        graph = CallGraph(self.routines, own, proxies)
+        if own != targets and any(uses_type_info(name(it)) for it in graph.reached(self.roots)):
+            return CallGraph(self.routines, targets, proxies)
+        return graph
 
     @lazy
     def roots(self) -> List[int]:

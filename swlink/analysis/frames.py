@@ -4,7 +4,16 @@ from typing import Dict, List, NamedTuple, Optional, Set
 
 from swlink.analysis.graphs import reachable
 from swlink.analysis.routines import Routines
-from swlink.opcodes.instruction import HALT, OFFSET, RETURN, SP, SUBTRACT, TRANSFERS, Instruction
+from swlink.analysis.values import FRAME
+from swlink.opcodes.instruction import (
+    FRAME_POINTER,
+    HALT,
+    OFFSET,
+    RETURN,
+    SP,
+    TRANSFERS,
+    Instruction,
+)
 from swlink.system.lazy import lazy
 
 ALLOCA, UNKNOWN_CHANGE = "alloca", "a change of $30 that is not understood"
@@ -88,7 +97,11 @@ class Frames:
             for address, found, state in values.walk(start):
                 offset = state[SP].stack_offset if SP in state else None
                 if offset is None:
-                    reason = ALLOCA if changer and changer.kind == SUBTRACT else UNKNOWN_CHANGE
+                    # Only alloca leaves $30 at a computed distance from where it was.
+                    is_alloca = (
+                        SP in state and FRAME in state[SP].origins and FRAME_POINTER in state
+                    )
+                    reason = ALLOCA if is_alloca else UNKNOWN_CHANGE
                     is_cause = changer is not None and depth is not None
                     (causes if is_cause else doubts).append(Doubt(address - 4, reason))
                 depth = None if offset is None else max(-offset, 0)

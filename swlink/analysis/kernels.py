@@ -13,6 +13,12 @@ from swlink.program.program import Program
 
 # The vendor's runtime starts these itself.
 _RUNTIME = re.compile(r"slave_(start|\w*Waiting_For_Task\w*|_MPE_\w+)")
+_TYPE_INFO = re.compile(r"slave__ZNK?(10__cxxabiv1\d+__\w+|St9)type_info")
+_TYPE_INFO_USERS = (
+    "slave___dynamic_cast",
+    "slave___gxx_personality",
+    "slave___cxa_call_unexpected",
+)
 
 
 class Entries(NamedTuple):
@@ -42,6 +48,15 @@ def find_entries(
     targets = references.by_slave | ((in_slave_data | set(users)) - started)
     kernels = {entry: typed.get(entry, []) for entry in users}
     return Entries(kernels, runtime, proxies, targets - proxies - runtime)
+
+
+def is_type_info_method(symbol: str) -> bool:
+    """Every virtual class links these in, but only the C++ runtime calls them."""
+    return bool(_TYPE_INFO.match(symbol))
+
+
+def uses_type_info(symbol: str) -> bool:
+    return is_type_info_method(symbol) or symbol.startswith(_TYPE_INFO_USERS)
 
 
 def _match_proxies(program: Program, kernels: List[int], proxies: Set[int]) -> Dict[int, List[int]]:

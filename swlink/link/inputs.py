@@ -15,6 +15,7 @@ from swlink.elf.image import ET_DYN, MAGIC, SHT_DYNSYM, SHT_SYMTAB, Elf
 from swlink.elf.symbols import Symbols, unversioned
 from swlink.link.line import LinkLine
 from swlink.link.trace import traced_file
+from swlink.names.aliases import RUNTIME_PREFIX
 from swlink.names.demangle import PREFIX
 from swlink.system.errors import SwlinkError
 from swlink.system.files import map_file
@@ -25,15 +26,16 @@ _LTO_UNDEFINED = (b"\2", b"\3")
 
 
 def definitions(line: LinkLine, trace: bytes, scratch: str, names: Iterable[str]) -> Set[str]:
-    """Of the inputs' global names, those that are among `names` or contain the slave prefix."""
-    prefix, exact = PREFIX.encode(), set(map(os.fsencode, names))
+    """Of the inputs' global names, those that are among `names` or may be aliased by rule."""
+    prefix, runtime = PREFIX.encode(), RUNTIME_PREFIX.encode()
+    exact = set(map(os.fsencode, names))
     traced = filter(None, map(traced_file, os.fsdecode(trace).splitlines()))
     paths = [path for path in traced if os.path.basename(scratch) not in path]
     found: List[bytes] = []
     for path in set(map(os.path.realpath, [*paths, *filter(None, _archives_named_on(line))])):
         with suppress(SwlinkError):
-            found += _defined_in(path, map_file(path), [prefix, *exact])
-    wanted = (name for name in map(unversioned, found) if name in exact or prefix in name)
+            found += _defined_in(path, map_file(path), [prefix, runtime, *exact])
+    wanted = (it for it in map(unversioned, found) if it in exact or prefix in it or runtime in it)
     return set(map(os.fsdecode, wanted))
 
 

@@ -8,7 +8,7 @@ from swlink.elf.image import SHT_RELA, Elf
 from swlink.elf.relocations import read_relocations, relocation_sections
 from swlink.elf.symbols import STB_LOCAL, STB_WEAK, STT_FUNC, Symbols
 from swlink.link.recipe import Aliases
-from swlink.names.aliases import resolve
+from swlink.names.aliases import RUNTIME_PREFIX, resolve
 from swlink.names.demangle import PREFIX
 from swlink.names.hints import explain_missing
 from swlink.names.remangle import Demangler
@@ -81,8 +81,8 @@ def hints(names: Names, rules: Rules, output: Optional[Elf]) -> List[str]:
 
 
 def _concerns_us(name: str, rules: Rules) -> bool:
-    """The runtime's names do only when C++ has mangled them, which earns a hint."""
-    return PREFIX in name or name in rules.given or (name.startswith("_Z") and "athread_" in name)
+    is_mangled_runtime = name.startswith("_Z") and RUNTIME_PREFIX in name
+    return PREFIX in name or name in rules.given or is_mangled_runtime
 
 
 def _extended(names: Names, rules: Rules, undefined: Iterable[str]) -> Names:

@@ -14,6 +14,8 @@ from swlink.system.files import read_file
 
 _PAIR = re.compile(r"\s*([A-Za-z_$][\w.$]*)\s*=\s*([A-Za-z_$][\w.$]*)\s*", re.ASCII)
 _LARGEST_FILE = 1 << 22
+RUNTIME_PREFIX = "athread_"
+_MANGLED_RUNTIME = re.compile(rf"({PREFIX}|)_Z(\d+)((?:__real_)?{RUNTIME_PREFIX}.+)")
 
 
 class Resolution(NamedTuple):
@@ -68,7 +70,15 @@ def resolve(
                 f"{name} can mean {' or '.join(symbols)}; took the first; choose with --alias"
             )
     unserved = [name for name in others if name not in aliases]
+    aliases.update(_runtime_functions(unserved, defined))
     return Resolution({**aliases, **_generated_proxies(unserved, defined, demangler)}, warnings)
+
+
+def _runtime_functions(wanted: List[str], defined: Collection[str]) -> Dict[str, str]:
+    """The vendor's headers lack extern "C", so C++ asks for the runtime by mangled names."""
+    matches = filter(None, map(_MANGLED_RUNTIME.fullmatch, wanted))
+    in_c = {it.group(): it.group(1) + it.group(3)[: int(it.group(2))] for it in matches}
+    return {mangled: name for mangled, name in in_c.items() if name in defined}
 
 
 def _generated_proxies(

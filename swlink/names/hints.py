@@ -11,7 +11,7 @@ from swlink.names.remangle import Demangler, is_host_name_of_kernel, unprefixed
 from swlink.system.console import first_few
 
 _MOST_HINTS = 10
-_RUNTIME_CALL = re.compile(r"((?:__real_)?athread_\w+|ldm_malloc|ldm_free)\(.*")
+_RUNTIME_CALL = re.compile(r"(ldm_malloc|ldm_free)\(.*")
 _OTHER_HEADERS = (
     "the two sides were compiled with different headers; "
     "compile both with the tuple_spawn.hpp in `swlink include-dir`"
@@ -52,10 +52,7 @@ def explain_missing(
         hint: Optional[str]
         runtime_call = _RUNTIME_CALL.fullmatch(readable[name])
         if runtime_call:
-            header = "slave.h" if name.startswith(PREFIX) else "athread.h"
-            hint = (
-                f'{runtime_call.group(1)} is a C function; put extern "C" {{ }} around <{header}>'
-            )
+            hint = f'{runtime_call.group(1)} is a C function; put extern "C" {{ }} around <slave.h>'
         elif "{lambda(" in readable[name]:
             hint = "a lambda exists on the host alone; launch a functor, a struct with operator()"
         elif _is_header_clash(name, slave_side):

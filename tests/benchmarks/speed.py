@@ -11,7 +11,14 @@ from tests.support.oracle import Binary
 from tests.support.workspace import ROOT, SWLINK, Workspace, links_run
 
 ALIAS = "-Wl,--defsym=_Z12slave_kernelPv=slave__Z6kernelPv"
-FORMS = {"installed": ROOT, "zipapp": ROOT / "dist/swlink.pyz"}
+OLDEST = ROOT / "build/python-oldest/bin/python"
+ZIPAPP = ROOT / "dist/swlink.pyz"
+# Each form's Python, and where it finds swlink.
+FORMS = {
+    "installed": (sys.executable, ROOT),
+    "zipapp on 3.6": (OLDEST, f"{ZIPAPP}/bytecode/cpython-36"),
+}
+MODES = ["--relax", "--relax --tables"]
 # swlink as its console script starts it, and then its own accounts.
 ACCOUNTED = """
 import atexit, os
@@ -26,16 +33,17 @@ main()
 
 
 def timed(space, *command, **variables):
-    # An installed package has its bytecode cached. A zipapp never has.
+    # An installed package has its bytecode cached.
     cached = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(ROOT / "build/bytecode")}
     started = time.perf_counter()
     done = space.run(*command, env={**cached, **variables})
     return time.perf_counter() - started, done
 
 
-def accounted_link(space, line, form):
-    command = [sys.executable, "-c", ACCOUNTED, *line, "-o", "app"]
-    return timed(space, *command, PYTHONPATH=str(FORMS[form]), SWLINK_FLAGS="-v")
+def accounted_link(space, line, form, options=""):
+    python, path = FORMS[form]
+    command = [python, "-c", ACCOUNTED, *options.split(), *line, "-o", "app"]
+    return timed(space, *command, PYTHONPATH=str(path), SWLINK_FLAGS="-v")
 
 
 def measure_links(space, scale, turns, forms):
@@ -43,13 +51,13 @@ def measure_links(space, scale, turns, forms):
     line = ["sw5g++", "-mhybrid", *build(space, scale)]
     plain, runs = [], {}
     for _ in range(turns):
-        for form in forms:
+        for form, options in [*((it, "") for it in forms), *(("installed", it) for it in MODES)]:
             plain.append(timed(space, *line, ALIAS, "-Wl,-q", "-o", "plain")[0])
             (space / "app").unlink(missing_ok=True)
-            for title in ("first link", "rebuild"):
-                seconds, done = accounted_link(space, line, form)
+            for title in [options] if options else (f"first link, {form}", f"rebuild, {form}"):
+                seconds, done = accounted_link(space, line, form, options)
                 row = [seconds / plain[-1], links_run(done), *json.loads(done.stdout)]
-                runs.setdefault(f"{title}, {form}", []).append(row)
+                runs.setdefault(title, []).append(row)
     assert space.execute() == space.execute("plain")
 
     tables = Binary(space / "plain").elf.iter_sections("SHT_RELA")
@@ -58,11 +66,11 @@ def measure_links(space, scale, turns, forms):
     print(f"\nscale {scale}: {56_000 * scale} functions, {relocations} relocations, {size:.0f} MB")
     print(f"one -q link: {median(plain):.2f} s; median of {turns} turns")
     print(done.stderr.splitlines()[-1])
-    print(f"{'':22}{'ratio':>7}{'links':>7}{'swlink CPU s':>14}{'tools CPU s':>13}{'peak MB':>9}")
+    print(f"{'':27}{'ratio':>7}{'links':>7}{'swlink CPU s':>14}{'tools CPU s':>13}{'peak MB':>9}")
     figures = {title: [median(column) for column in zip(*rows)] for title, rows in runs.items()}
     for title, (ratio, links, own, tools, peak) in figures.items():
-        print(f"{title:22}{ratio:7.2f}{links:7.0f}{own:14.2f}{tools:13.2f}{peak:9.0f}")
-    print(f"memory target: {3 * size + 40:.0f} MB")
+        print(f"{title:27}{ratio:7.2f}{links:7.0f}{own:14.2f}{tools:13.2f}{peak:9.0f}")
+    print(f"swlink report: {timed(space, *SWLINK, 'report', 'app')[0]:.1f} s")
     return line
 
 
@@ -71,11 +79,11 @@ def measure_growth(small, large, turns):
 
     def first_link(space, line):
         (space / "app").unlink()
-        own, _, peak = json.loads(accounted_link(space, line, "installed")[1].stdout)
+        own, _, peak = json.loads(accounted_link(space, line, "installed", MODES[-1])[1].stdout)
         return own, peak
 
     pairs = [(first_link(*small), first_link(*large)) for _ in range(turns)]
-    print(f"\nten times the input, median of {turns} turns:")
+    print(f"\n{MODES[-1]} on ten times the input, median of {turns} turns:")
     for column, title in enumerate(("swlink's time", "its memory")):
         ratios = [tenfold[column] / once[column] for once, tenfold in pairs]
         print(f"{median(ratios):.1f} times {title} ({min(ratios):.1f} to {max(ratios):.1f})")
@@ -83,7 +91,7 @@ def measure_growth(small, large, turns):
 
 def measure_pass_through(space):
     print()
-    for form, swlink in (("installed", SWLINK), ("zipapp", [sys.executable, FORMS["zipapp"]])):
+    for form, swlink in (("installed", SWLINK), ("zipapp", [sys.executable, ZIPAPP])):
         extra = []
         for _ in range(40):
             start = timed(space, sys.executable, "-c", "import os; os.execvp('true', ['true'])")[0]
@@ -95,9 +103,9 @@ def main():
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         small, large = Workspace(small), Workspace(large)
         measure_pass_through(small)
-        once = measure_links(small, 1, turns=9, forms=FORMS)
-        tenfold = measure_links(large, 10, turns=3, forms=["installed"])
-        measure_growth((small, once), (large, tenfold), turns=5)
+        once = measure_links(small, 1, turns=7, forms=FORMS)
+        tenfold = measure_links(large, 10, turns=1, forms=["installed"])
+        measure_growth((small, once), (large, tenfold), turns=3)
 
 
 if __name__ == "__main__":

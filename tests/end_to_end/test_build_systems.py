@@ -40,7 +40,7 @@ def test_a_symlink_names_the_driver_and_the_environment_the_options(space, objec
     (space / "swlink-sw5g++").symlink_to(SWLINK[-1])
     one_word = [*SWLINK[:-1], space / "swlink-sw5g++"]
     done = space.run(*one_word, *objects, "-o", "app", env={"SWLINK_FLAGS": "--ldm-budget '16' -v"})
-    assert done.stderr.endswith(" 16 LDM bytes\n") and links_run(done) == 2
+    assert " 16 LDM bytes" in done.stderr and links_run(done) == 2
     assert " s, exit status 0" in done.stderr
     assert space.execute() == OUTPUT
     assert "alpha-linux-gnu-g++" in space.run(*one_word, "--version").stdout
@@ -49,7 +49,7 @@ def test_a_symlink_names_the_driver_and_the_environment_the_options(space, objec
 def test_the_line_overrides_the_environment(space, objects):
     flags = {"SWLINK_FLAGS": "--ldm-budget=8 --keep-temps"}
     done = space.link(*objects, options=["--ldm-budget=24"], env=flags)
-    assert done.stderr.endswith(" 24 LDM bytes\n")
+    assert " 24 LDM bytes" in done.stderr
     assert len(list(space.path.glob(".swlink-*/round-*/app"))) == 2
     space.swlink("verify", "app", env=flags)
     assert "SWLINK_FLAGS" in space.link(*objects, env={"SWLINK_FLAGS": "-x"}, status=2).stderr

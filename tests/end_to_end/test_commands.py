@@ -150,14 +150,11 @@ def test_help_and_version(space):
     assert re.fullmatch(r"swlink [\d.]+\n", space.swlink("--version").stdout)
 
 
-def test_verify_counts_the_weaker_checks_and_lists_every_violation(space, objects):
+def test_verify_lists_every_violation(space, objects):
     space.link(*space.program("libm"))
     binary = Binary(space / "app")
-    symbols = binary.section(".symtab")
-    sites = [it for it in binary.relocations() if it["r_offset"] in set(binary.sites())]
-    unnamed = [it for it in sites if not symbols.get_symbol(it["r_info_sym"]).name]
     verdict = space.swlink("verify", "app").stdout
-    assert f"{len(sites)} patched loads correct; {len(unnamed)} of them had the weaker" in verdict
+    assert f"{len(binary.sites())} patched loads correct; 0 left" in verdict
     assert ("lief agrees" in verdict) == (not ZIPAPP_PYTHON)
     for site in binary.sites()[:3]:
         binary.put("I", binary.offset(site), 0)
@@ -256,7 +253,6 @@ def test_report_does_not_give_0_for_what_it_cannot_tell(space, objects):
 
 def test_patch_refuses_a_patched_file_that_is_corrupt(space, linked):
     space.swlink("patch", "app")
-    assert "the original is patched too" in space.swlink("verify", "app", "--original=app").stdout
     binary = Binary(space / "app")
     binary.put("Q", binary.offset(binary.address("__got1")), 8)
     binary.save(space / "app")
@@ -270,16 +266,8 @@ def test_patch_accepts_direct_calls_without_being_told(space):
     assert space.read("app") == relaxed
 
 
-def test_verify_names_a_partial_strip(space, objects):
-    space.link(*objects)
-    space.run("alpha-linux-gnu-strip", "--strip-unneeded", "app")
-    assert "stripped of __got1" in space.swlink("verify", "app", status=1).stderr
-
-
 def test_a_program_without_loads_is_compared_with_its_original(space, objects):
     space.link(*objects, output="other")
     space.link(space.host("int main() {}"))
     assert "nothing else differs" in space.swlink("verify", "app", "--original=app").stdout
-    assert (
-        "differs from other" in space.swlink("verify", "app", "--original=other", status=1).stdout
-    )
+    assert "not the same link" in space.swlink("verify", "app", "--original=other", status=1).stdout

@@ -6,6 +6,7 @@ import pytest
 from tests.support.assembly import got_filler
 from tests.support.generate import HOST, generate
 from tests.support.oracle import Binary
+from tests.support.trace import trace
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SWLINK_TEST_SEEDS", "6"))))
@@ -22,10 +23,13 @@ def test_every_mode_gives_the_unpatched_output(space, seed):
     expected = space.execute()
     assert len(expected.split()) == 13
 
-    for mode in ([], ["--relax"]):
+    for mode in ([], ["--relax"], ["--relax", "--tables"]):
         for budget in (None, rng.randrange(120)):
             space.link(*line, options=mode + ([] if budget is None else [f"--ldm-budget={budget}"]))
             assert space.execute() == expected
             space.swlink("verify", "app")
             binary = Binary(space / "app")
             assert not binary.got_loads() if budget is None else binary.table_bytes() <= budget
+    (kernel,) = space.report()["kernels"]
+    ran = trace(space, most_steps=100_000)
+    assert kernel["unbounded"] or kernel["stack_bytes"] >= ran.deepest_stack

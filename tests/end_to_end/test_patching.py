@@ -38,7 +38,10 @@ def ldm_data(size, section=".ldm", alignment=8):
 
 def test_one_line_says_what_was_done(space, objects):
     done = space.check(*objects)
-    assert done.stderr == "swlink: app: 1 alias, 5 GOT loads patched, 0 left, 32 LDM bytes\n"
+    assert done.stderr == (
+        "swlink: app: 1 alias, 5 GOT loads patched, 0 left, 32 LDM bytes; "
+        "other main-memory loads may remain: see `swlink report`\n"
+    )
     assert done.stdout == ""
     assert space.link(*objects, options=["--quiet"]).stderr == ""
 
@@ -62,7 +65,9 @@ def test_only_the_loads_the_table_and_the_build_id_change(space, objects):
     for name in (".ldm", ".note.gnu.build-id"):
         section = before.section(name)
         allowed.update(range(section["sh_offset"], section["sh_offset"] + section["sh_size"]))
-    pairs = enumerate(zip(before.data, after.data, strict=True))
+    # The record follows the old end of the file, so e_shoff and e_shnum change.
+    allowed.update([*range(40, 48), 60, 61])
+    pairs = enumerate(zip(before.data, after.data[: len(before.data)], strict=True))
     assert set() < {offset for offset, (old, new) in pairs if old != new} <= allowed
 
 
@@ -193,13 +198,13 @@ def test_the_table_comes_before_a_large_ldm_section(space, objects):
 def test_loads_past_the_reach_stay(space, objects):
     early = space.slave(ldm_data(0x8000 - 0x40 - 16, ".ldm_fix"), "early.c")
     done = space.check(*objects, early)
-    assert "(out of reach" in done.stderr and done.stderr.endswith(" 16 LDM bytes\n")
+    assert "(out of reach" in done.stderr and " 16 LDM bytes" in done.stderr
 
 
 def test_a_table_sorted_out_of_reach_is_dropped(space, objects):
     tile = space.slave(ldm_data(40000, alignment=64), "tile.c")
     done = space.check(*objects, tile, "-Wl,--sort-section=alignment")
-    assert "(out of reach" in done.stderr and done.stderr.endswith(" 0 LDM bytes\n")
+    assert "(out of reach" in done.stderr and " 0 LDM bytes" in done.stderr
 
 
 @pytest.mark.parametrize(

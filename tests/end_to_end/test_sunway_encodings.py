@@ -23,13 +23,14 @@ def patch_and_run(space, isa, *options):
     return space.report("patched", *BASE)
 
 
-@pytest.mark.parametrize("options", [[], ["--relax"]], ids=["default", "relax"])
+@pytest.mark.parametrize("options", [[], ["--relax", "--tables"]], ids=["default", "all"])
 @pytest.mark.parametrize("isa", ENCODINGS)
 def test_libm_in_a_real_encoding(space, isa, options):
-    space.link_for_patch(*space.program("libm"))
+    space.link_for_patch(*space.program("libm"), slots=2000)
     report = patch_and_run(space, isa, *options)
     assert (report["isa"], report["got_loads"]) == (isa, 0)
     assert (report["patched"]["direct"] > 50) == (isa == "sw26010" and bool(options))
+    assert report["with_tables"]["applied"] == (isa == "sw26010" and bool(options))
 
 
 @pytest.mark.parametrize("isa", ENCODINGS)

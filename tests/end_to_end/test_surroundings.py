@@ -118,9 +118,10 @@ def test_the_output_holds_no_temporary_path(space, objects):
 
 def test_report_reads_a_thin_archive_that_holds_an_archive(space, objects):
     space.archive("inner.a", *objects)
-    report = space.report(space.archive("thin.a", "inner.a", "slave.o", mode="qcsT"))
+    again = space.write("again.o", space.read("slave.o"))
+    report = space.report(space.archive("thin.a", "inner.a", again, mode="qcsT"))
     assert (report["got_loads"], report["skipped"]) == (10, [])
-    assert {load["member"] for load in report["loads"]} == {"inner.a(slave.o)", "slave.o"}
+    assert {load["member"] for load in report["loads"]} == {"inner.a(slave.o)", again}
     space.link("thin.a")
     assert space.execute() == OUTPUT
 

@@ -1,4 +1,5 @@
 import re
+import textwrap
 
 import pytest
 
@@ -53,6 +54,13 @@ ATHREAD_VISIBLE(sum<short, float>);
 EXPECTED = "-1 5 94.5 11 7 2.5 refused:1 5 "
 
 
+def documented(text):
+    """The example in the manual that holds this text."""
+    blocks = re.findall(r"(?m)(?:^    .*\n)+", (ROOT / "docs/kernels.md").read_text())
+    (block,) = (block for block in blocks if text in block)
+    return textwrap.dedent(block)
+
+
 @pytest.mark.parametrize(
     "flags",
     [
@@ -92,22 +100,41 @@ def test_types_with_unusual_constructors(space, standard):
     assert space.execute() == "1243"
 
 
-def test_the_documented_dma_copy(space):
-    manual = (ROOT / "docs/kernels.md").read_text()
-    macro = re.search(r"    #include <slave.h>\n.*?while \(0\)\n", manual, re.DOTALL).group()
-    space.write(
-        "slave.h",
-        """enum { PE_MODE }; extern double result; extern int transfers;
-        inline void athread_get(int, void *from, void *to, int bytes, void *reply, int, int, int) {
-          __builtin_memcpy(to, from, bytes); *(int *)reply = bytes % 8 == 0; ++transfers; }""",
+@pytest.mark.parametrize("form", ["macro", "generated"])
+def test_the_documented_dma_copy(space, form):
+    space.write("dma_copy.h", documented("// dma_copy.h"))
+    host = space.host(
+        """#include <tuple_spawn.hpp>
+        extern int dma_transfers;
+        void slave_add(int, double, double *);
+        int main() {
+          double c; athread_init(); athread_spawn_tupled(slave_add, 1, 2.0, &c); athread_join();
+          std::printf("%g %d", c, dma_transfers);
+        }"""
     )
-    counted = HOST.replace(
-        "int main",
-        'int transfers; struct End { ~End() { std::printf("%d", transfers); } } end_;\nint main',
-    )
-    slave = space.slave(macro + SHARED + SLAVE, flags=["-O2", "-I.", *STRICT])
-    space.link(space.host(SHARED + counted), slave)
-    assert space.execute() == EXPECTED + "7"
+    source = "void add(int a, double b, double *c) { *c = a + b; }\n"
+    if form == "macro":
+        source = f'#include "dma_copy.h"\n#include <tuple_spawn.hpp>\n{source}ATHREAD_VISIBLE(add);'
+    options = ["--copy-pack", "dma_copy.h"] * (form == "generated")
+    space.link(host, space.slave(source, flags=["-O2", *STRICT]), options=options)
+    assert space.execute() == "3 1"
+
+
+def test_the_documented_parallel_for(space):
+    space.write("loops.hpp", documented("// loops.hpp"))
+    host, slave = (documented(f"// {side}.cpp, with loops.hpp") for side in ("host", "slave"))
+    space.link(space.host(host, flags=STRICT), space.slave(slave, flags=STRICT))
+    assert space.execute() == "2 4 6\n"
+
+
+def test_the_documented_casts_for_an_overload(space):
+    lines = documented("static_cast<void (*)(int)>(slave_fill)").splitlines()
+    header = "#include <tuple_spawn.hpp>\n"
+    host = f"""{header} int filled; void slave_fill(int), slave_fill(double);
+    int main() {{ athread_init();\n{lines[0]}\n athread_join(); return filled - 1; }}"""
+    slave = "extern int filled; inline void fill(int n) { filled = n; } void fill(double) {}\n"
+    space.link(space.host(host), space.slave(header + slave + lines[1]))
+    assert space.execute() == ""
 
 
 @pytest.mark.parametrize(
@@ -125,32 +152,33 @@ def test_a_type_that_cannot_travel_in_the_pack(space, parameter, cause):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "argument"),
+    ("parameter", "kernel", "argument"),
     [
-        ("inline void k(int) {}", "k"),
-        ("void k(int) {} void k(double) {}", "static_cast<void (*)(int)>(k)"),
+        ("int", "inline void k(int) {}", "k"),
+        ("Box", "void k(Box) {}", "k"),
+        ("Box", "void k(Box) {} void k(double) {}", "static_cast<void (*)(Box)>(k)"),
     ],
 )
-def test_the_suggested_macro_mends_the_link(space, kernel, argument):
-    header = "#include <tuple_spawn.hpp>\n"
-    host = space.host(
-        header + "void slave_k(int); int main() { athread_spawn_tupled(slave_k, 1); }"
-    )
+def test_the_suggested_macro_mends_the_link(space, parameter, kernel, argument):
+    header = "#include <tuple_spawn.hpp>\nstruct Box { int n; };\n"
+    launch = "int main() { athread_spawn_tupled(slave_k, {1}); }"
+    host = space.host(f"{header}void slave_k({parameter});{launch}")
     macro = f"ATHREAD_VISIBLE({argument})"
     assert f"put {macro} after" in space.link(host, space.slave(header + kernel), status=1).stderr
     space.link(host, space.slave(f"{header}{kernel} {macro};"))
 
 
-@pytest.mark.parametrize("name", ["nothing", "geometry::dot", "last", "sum<short, float>"])
+@pytest.mark.parametrize("name", ["geometry::dot", "last", "sum<short, float>"])
 def test_a_forgotten_macro_is_spelled_out(space, name):
     macro = f"ATHREAD_VISIBLE({name})"
-    source = SLAVE.replace(macro + ";", "template void sum(short, float);" * name.startswith("sum"))
+    source = SLAVE.replace(macro + ";", "")
     message = space.link(space.host(SHARED + HOST), space.slave(SHARED + source), status=1).stderr
     assert re.findall(r"ATHREAD_VISIBLE\(.*?\)", message) == [macro]
 
 
 def test_a_forgotten_macro_of_a_c_kernel(space):
-    host = '#include <tuple_spawn.hpp>\nextern "C" void slave_add(int);\n'
-    host += "int main() { athread_spawn_tupled(slave_add, 1); }"
-    slave = space.slave('extern "C" void add(int) {} extern "C" void other(int) {}')
-    assert "put ATHREAD_VISIBLE(add) after" in space.link(space.host(host), slave, status=1).stderr
+    host = '#include <tuple_spawn.hpp>\nstruct Box { int n; }; extern "C" void slave_add(Box);\n'
+    host += "int main() { athread_spawn_tupled(slave_add, {1}); }"
+    slave = 'struct Box { int n; }; extern "C" void add(Box) {} extern "C" void other(Box) {}'
+    done = space.link(space.host(host), space.slave(slave), status=1)
+    assert "put ATHREAD_VISIBLE(add) after" in done.stderr

@@ -121,7 +121,7 @@ class Workspace:
     def link(self, *arguments, options=(), output="app", driver="sw5g++", **settings):
         return self.swlink(*options, driver, "-mhybrid", *arguments, "-o", output, **settings)
 
-    def link_for_patch(self, *arguments, slots=64, output="app"):
+    def link_for_patch(self, *arguments, slots=128, output="app"):
         """As a user of `swlink patch` links: with a reserved table, and unpatched."""
         self.swlink("reserve", "--slots", slots, "-o", "got1.o")
         self.link("got1.o", *arguments, options=["--no-patch"], output=output)

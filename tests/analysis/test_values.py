@@ -1,0 +1,84 @@
+"""What registers hold, and what becomes of an address."""
+
+import pytest
+
+from swlink.analysis import uses
+from tests.support.words import (
+    NOP,
+    RET,
+    TABLE,
+    UNKNOWN,
+    addl,
+    analyse,
+    at,
+    beq,
+    bis,
+    br,
+    cmpeq,
+    ldi,
+    ldih,
+    ldl,
+    mask,
+    seleq,
+    state_before,
+    stl,
+    stw,
+    subl,
+)
+
+FORM, FRAME, SPILL, RELOAD = ldl(1, 0, 29), ldi(30, -32, 30), stl(1, 8, 30), ldl(2, 8, 30)
+
+
+def test_constants_and_stack_offsets():
+    code = [ldih(1, 1, 31), ldi(1, -16, 1), subl(30, 1, 30), ldi(2, 8, 30), RET]
+    state = state_before(analyse(code), 4)
+    assert (state[1].number, state[30].stack_offset, state[2].stack_offset) == (
+        65520,
+        -65520,
+        -65512,
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ([ldi(2, 16, 1)], (TABLE + 16, True)),
+        ([FRAME, SPILL, ldi(1, 0, 31), RELOAD], (TABLE, True)),
+        ([addl(1, 16, 2)], (TABLE, False)),
+        ([bis(1, 1, 2), beq(16, 4), ldi(2, 8, 2), NOP], (TABLE, False)),
+        ([seleq(16, 17, 2, t=1)], (TABLE, False)),
+        ([bis(1, 1, 2), UNKNOWN | 2], (TABLE, False)),
+        ([FRAME, SPILL, stw(31, 12, 30), RELOAD], None),
+    ],
+    ids=["offset", "spill", "index", "two paths", "select", "unknown word", "overwritten spill"],
+)
+def test_an_address_in_register_2(code, expected):
+    value = state_before(analyse([FORM, *code, RET], tables=[0]), len(code) + 1).get(2)
+    assert (value and (value.number, value.is_exact)) == expected
+
+
+# What follows the load of the address into $1; a callee, at word 8; and the escape.
+USES = {
+    "indexed": ([addl(1, 16, 2), ldl(0, 8, 2)], [], None),
+    "spilled": ([FRAME, SPILL, RELOAD, ldl(0, 0, 2)], [], None),
+    "its own difference": ([addl(1, 16, 2), subl(2, 1, 0)], [], None),
+    "an argument that is not read": ([bis(1, 1, 16), br(26, 8)], [ldi(16, 0, 31)], None),
+    "an argument": ([bis(1, 1, 16), br(26, 8)], [ldl(0, 0, 16)], uses.PASSED),
+    "stored": ([stl(1, 0, 16)], [], uses.STORED),
+    "spilled to a frame that is shown": ([FRAME, SPILL, stl(30, 0, 16)], [], uses.STORED),
+    "a seventh argument": ([FRAME, SPILL, br(26, 8)], [ldl(0, 8, 30)], uses.STORED),
+    "returned": ([bis(1, 1, 0)], [], uses.RETURNED),
+    "compared": ([cmpeq(1, 16, 2)], [], uses.COMPARED),
+    "subtracted": ([subl(16, 1, 2)], [], uses.COMPARED),
+    "masked": ([mask(1, 16, 2)], [], uses.COMPUTED),
+    "named by an unknown word": ([UNKNOWN | 1 << 5], [], uses.COMPUTED),
+    "written through": ([stl(31, 0, 1)], [], uses.WRITTEN),
+}
+
+
+@pytest.mark.parametrize("name", USES)
+def test_escapes(name):
+    code, callee, how = USES[name]
+    routines = analyse([FORM, *code, *[NOP] * (6 - len(code)), RET], [*callee, RET], tables=[0])
+    escapes = routines.uses(at(0)).escapes.get(at(0), [])
+    assert [escape.how for escape in escapes][:1] == [how] * bool(how)

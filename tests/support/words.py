@@ -1,0 +1,58 @@
+"""Slave code as lists of SW26010 words, analysed with no linker."""
+
+from swlink.analysis.flow import Flow, Marks
+from swlink.analysis.routines import Routines
+from swlink.analysis.values import Sources, Value, gp_value
+from swlink.opcodes.machine import machine_for
+from swlink.opcodes.store import load_model
+from swlink.program.code import Function, Listing, SlaveCode
+
+START, GP, TABLE = 0x4FF0410000, 0x5000010000, 0x4FF0500000
+NOP, RET = 0x43FF15DF, 0x0FFA0001
+# Opcode 05 occurs in real files, and nobody knows what it does.
+UNKNOWN = 0x05 << 26
+
+
+def _memory(opcode):
+    return lambda a, displacement, b: opcode << 26 | a << 21 | b << 16 | displacement & 0xFFFF
+
+
+def _operation(code):
+    return lambda a, b, c, t=0: code | a << 21 | b << 16 | t << 5 | c
+
+
+def _branch(opcode):
+    """It goes to the word with this number."""
+    return lambda a, to: lambda here: opcode << 26 | a << 21 | (to - here - 1) & 0x1FFFFF
+
+
+ldi, ldih, ldl, stl, stw = map(_memory, (0x3E, 0x3F, 0x23, 0x2B, 0x2A))
+addl, subl, bis, mask = map(_operation, (0x40000100, 0x40000120, 0x400015C0, 0x40001500))
+cmpeq, seleq, fmad, fseleq = map(_operation, (0x40000500, 0x44000000, 0x64000400, 0x64004000))
+br, beq, bne = map(_branch, (0x04, 0x30, 0x31))
+
+
+def jump(link, base):
+    return _memory(0x03)(link, 0, base)
+
+
+def at(number):
+    return START + 4 * number
+
+
+def analyse(*functions, tables=(), **marks):
+    """The words are numbered through all functions. Those in `tables` load TABLE's address."""
+    words, bounds = [], []
+    for function in functions:
+        bounds.append(Function(at(len(words)), at(len(words) + len(function)), 0))
+        words += function
+    words = [word(number) if callable(word) else word for number, word in enumerate(words)]
+    code = SlaveCode([range(START, at(len(words)))], words, bounds, None)
+    flow = Flow(Listing(code, machine_for(load_model("sw26010"))), Marks(**marks))
+    loaded = {at(number): Value(TABLE, True, frozenset([at(number)])) for number in tables}
+    return Routines(flow, lambda: Sources(loaded, set(), None), lambda _: gp_value(GP, True))
+
+
+def state_before(routines, number):
+    walk = routines.values(at(number)).walk()
+    return next(dict(state) for address, _, state in walk if address == at(number))
