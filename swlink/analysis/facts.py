@@ -105,11 +105,12 @@ class Facts:
 
     def heat(self, addresses: Iterable[int]) -> float:
         """A guess at how often these instructions run."""
-        return sum(
-            _TRIPS ** min(self.loop_depth(it), _DEEPEST_HEAT)
-            * (1 if self.is_reached(it) else _UNREACHED)
-            for it in addresses
-        )
+        total = 0.0
+        for address in addresses:
+            outer = self._entry_loop_depths.get(self.flow.family(address))
+            depth = (outer or 0) + self.routines.loop_depth(address)
+            total += _TRIPS ** min(depth, _DEEPEST_HEAT) * (_UNREACHED if outer is None else 1)
+        return total
 
     def _marks(self) -> Marks:
         program, references = self.program, self.references

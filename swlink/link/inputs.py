@@ -14,6 +14,7 @@ from swlink.elf.archive import Archive, is_archive
 from swlink.elf.image import ET_DYN, MAGIC, SHT_DYNSYM, SHT_SYMTAB, Elf
 from swlink.elf.symbols import Symbols, unversioned
 from swlink.link.line import LinkLine
+from swlink.link.linker import is_stream
 from swlink.link.trace import traced_file
 from swlink.names.aliases import RUNTIME_PREFIX
 from swlink.names.demangle import PREFIX
@@ -25,18 +26,35 @@ _LTO_SYMBOL = re.compile(rb"([^\0]+)\0[^\0]*\0(.).{13}", re.DOTALL)
 _LTO_UNDEFINED = (b"\2", b"\3")
 
 
-def definitions(line: LinkLine, trace: bytes, scratch: str, names: Iterable[str]) -> Set[str]:
+class Definitions:
     """Of the inputs' global names, those that are among `names` or may be aliased by rule."""
-    prefix, runtime = PREFIX.encode(), RUNTIME_PREFIX.encode()
-    exact = set(map(os.fsencode, names))
-    traced = filter(None, map(traced_file, os.fsdecode(trace).splitlines()))
-    paths = [path for path in traced if os.path.basename(scratch) not in path]
-    found: List[bytes] = []
-    for path in set(map(os.path.realpath, [*paths, *filter(None, _archives_named_on(line))])):
+
+    def __init__(self, line: LinkLine, names: Iterable[str]) -> None:
+        self._line, self._exact = line, set(map(os.fsencode, names))
+        # Those on the line are read at once, while round one runs.
+        self._by_path = {path: self._read(path) for path in map(os.path.realpath, _files_on(line))}
+
+    def in_link(self, trace: bytes, scratch: str) -> Set[str]:
+        traced = filter(None, map(traced_file, os.fsdecode(trace).splitlines()))
+        paths = [path for path in traced if os.path.basename(scratch) not in path]
+        found: Set[str] = set()
+        for path in set(
+            map(os.path.realpath, [*paths, *filter(None, _archives_named_on(self._line))])
+        ):
+            found |= self._by_path[path] if path in self._by_path else self._read(path)
+        return found
+
+    def _read(self, path: str) -> Set[str]:
+        parts, found = [PREFIX.encode(), RUNTIME_PREFIX.encode()], set()
         with suppress(SwlinkError):
-            found += _defined_in(path, map_file(path), [prefix, runtime, *exact])
-    wanted = (it for it in map(unversioned, found) if it in exact or prefix in it or runtime in it)
-    return set(map(os.fsdecode, wanted))
+            for name in map(unversioned, _defined_in(path, map_file(path), [*parts, *self._exact])):
+                if name in self._exact or parts[0] in name or parts[1] in name:
+                    found.add(os.fsdecode(name))
+        return found
+
+
+def _files_on(line: LinkLine) -> Iterator[str]:
+    return (path for path in line.inputs if os.path.isfile(path) and not is_stream(path))
 
 
 def _defined_in(path: str, data: memoryview, needles: List[bytes]) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from swlink.elf.symbols import Symbols
 from swlink.elf.table import TABLE_SYMBOL
 from swlink.link import naming
 from swlink.link.generated import proxy_source, table_source
-from swlink.link.inputs import definitions
+from swlink.link.inputs import Definitions
 from swlink.link.line import LinkLine
 from swlink.link.linker import Attempt, Linker
 from swlink.link.naming import Names, Rules
@@ -69,8 +69,8 @@ def settle(build: Build, given: Dict[str, str]) -> Outcome:
         objects = [compiled.path for compiled in _generated(build, early)]
         if all(objects):
             build.linker.start(early, list(filter(None, objects)))
-    trace = build.linker.finish(ROUND_ONE).trace
-    defined = definitions(build.line, trace, build.scratch, [TABLE_SYMBOL, *given, *given.values()])
+    definitions = Definitions(build.line, [TABLE_SYMBOL, *given, *given.values()])
+    defined = definitions.in_link(build.linker.finish(ROUND_ONE).trace, build.scratch)
     limits = Limits(obstacle=DYNAMIC if build.line.values("mdynamic") else None)
     guess = Guess(ROUND_ONE, Names(frozenset(defined)), limits)
     while True:

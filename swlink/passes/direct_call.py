@@ -46,13 +46,15 @@ def _direct(facts: Facts, load: Load) -> Optional[Words]:
     if not all(flow.code.holds(call) and _is_usual_call(flow, call) for call in calls):
         return None
     span = _span(flow, site.address, calls)
-    if span is None or _is_read_elsewhere(facts, site.address, span, calls):
+    if span is None:
         return None
     skips_pair = _pair_at(facts, callee, CALLEE_ADDRESS) == (load.gp or -1) and all(
         _holds_gp(facts, load, call) for call in calls
     )
     target = callee + PAIR_BYTES if skips_pair else callee
     if facts.routines.liveness.may_read(target, CALLEE_ADDRESS):
+        return None
+    if _is_read_elsewhere(facts, site.address, span, calls):
         return None
     formats = facts.machine.model.formats
     words = {site.address: formats["nop"].opcode}

@@ -68,7 +68,7 @@ def apply_plan(program: Program, plan: Plan) -> Optional[bytearray]:
         table, (start, end) = ldm.table.address, ldm.table.file_range
         old_table = bytes(data[start:end])
         data[start : start + len(plan.table)] = plan.table
-    after = digest(Elf(elf.path, memoryview(bytes(data))), table, len(old_table))
+    after = digest(Elf(elf.path, memoryview(data)), table, len(old_table))
 
     # Debuggers and core dumps match files by build-id, so other bytes need another one.
     start, end = elf.build_id() or (0, 0)

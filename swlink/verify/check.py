@@ -1,7 +1,8 @@
 """Verify a file: find its old code, and check every difference."""
 
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
+from operator import ne
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 from swlink.elf.image import Elf, Section
@@ -55,7 +56,7 @@ def verify(
         wrong, old = wrong + differences, elf if differences else original
 
     words, relocated = code_words(old), Relocated(old)
-    changed = dict(code_words(elf).items() - words.items()) if old is not elf else {}
+    changed = dict(_changed_words(old, elf))
     machine = pick_machine(words, relocated, models) if words else None
     if not relocated or not Symbols(old):
         # Code that uses neither gp nor the table has no relocations to lose.
@@ -73,6 +74,13 @@ def verify(
     if found.patched and elf.is_dynamic:
         wrong.append("loads are patched, but in a dynamic link values are not final")
     return found._replace(wrong=wrong + found.wrong)
+
+
+def _changed_words(old: Elf, new: Elf) -> Iterator[Tuple[int, int]]:
+    for section in old.slave_sections:
+        words = new.words(section)
+        placed = zip(range(section.address, section.end, 4), words)
+        yield from compress(placed, map(ne, words, old.words(section)))
 
 
 def _check_code(view: View, changed: Dict[int, int], ldm: Ldm, record: Optional[Record]) -> Verdict:

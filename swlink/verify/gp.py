@@ -81,8 +81,9 @@ class Gp:
         return value if is_at_return else None
 
     def at(self, start: int) -> Optional[int]:
-        if self.only:
-            return self.only
+        known = self.only or self._at_entry.get(self._view.function(start) or 0)
+        if known:
+            return known
         seen, queue = {start}, deque([start])
         possible: Optional[Set[int]] = None
         gp = None
@@ -100,6 +101,10 @@ class Gp:
                 queue += onward
         self._found.update(dict.fromkeys(seen, gp))
         return gp
+
+    @lazy
+    def _at_entry(self) -> Dict[int, Optional[int]]:
+        return {start: self.set_at(start) for start in self._view.functions}
 
     def _fitting(self, address: int) -> Optional[Set[int]]:
         """The values of gp under which a load of a named symbol finds it."""

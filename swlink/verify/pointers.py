@@ -21,12 +21,16 @@ def pointers_to(view: View, gp: Gp, symbols: AbstractSet[int]) -> Iterator[Point
     integer = view.elf.integer
     for section, table, rows in rela.relocations_naming(view.elf, symbols):
         high_halves: Dict[Tuple[int, int], int] = {}
+        rows = sorted(
+            (it for it in rows if table.kinds[it] != rela.HINT), key=table.offsets.__getitem__
+        )
         # A high half may come after its low one, where a loop's blocks were reordered.
-        for row in sorted(rows, key=table.offsets.__getitem__, reverse=True):
+        for row in reversed(rows):
             if table.kinds[row] == rela.GPRELHIGH:
                 high_halves[table.symbols[row], table.addends[row]] = table.offsets[row]
-        for row in sorted(rows, key=table.offsets.__getitem__):
-            address, kind, symbol, addend = (column[row] for column in table)
+        for row in rows:
+            address, kind = table.offsets[row], table.kinds[row]
+            symbol, addend = table.symbols[row], table.addends[row]
             uses = view.relocated.uses.get(address)
             value: Optional[int] = None
             if kind == rela.GPRELHIGH:

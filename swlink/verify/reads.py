@@ -40,6 +40,7 @@ class Reads:
         self._above: Dict[Tuple[int, int], bool] = {}
 
     def fate(self, start: int, register: int, depth: int = 0) -> Fate:
+        """A group's first start, negated, stands for all the cases of its switches."""
         if (start, register) not in self._fates:
             # What a recursive call can read, the walk that is under way will find.
             self._fates[start, register], first = Fate(False, True), len(self._answered)
@@ -73,7 +74,8 @@ class Reads:
     def _walk(self, start: int, register: int, depth: int) -> Fate:
         paths, view = self._paths, self._view
         # Each with whether a return there is the one that is asked about.
-        seen, pending = {(start, True)}, [(start, True)]
+        pending = [(it, True) for it in (paths.cases(-start) if start < 0 else [start])]
+        seen = set(pending)
         comes_back = is_read = False
         while pending:
             address, is_own = pending.pop()
@@ -99,11 +101,12 @@ class Reads:
             elif address in self._direct:
                 onward = [self._direct[address]]
             elif paths.is_switch(address):
-                is_read = paths.group(address)[0] in paths.wild and register != CALLEE_ADDRESS
-                key = -paths.group(address)[0], is_own
-                has_switched = key in seen
-                seen.add(key)
-                onward = () if has_switched else paths.cases(address)
+                first = paths.group(address)[0]
+                is_read = first in paths.wild and register != CALLEE_ADDRESS
+                if start != -first:
+                    in_cases = self.fate(-first, register, depth + 1)
+                    is_read |= in_cases.is_read
+                    comes_back |= is_own and in_cases.comes_back
             elif found.kind in (JUMP, RETURN) and not onward:
                 is_return = paths.is_return(address)
                 is_read = not is_return and register in ARGUMENTS

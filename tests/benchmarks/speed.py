@@ -6,6 +6,7 @@ import tempfile
 import time
 from statistics import median
 
+from tests.benchmarks import interpreter
 from tests.benchmarks.application import build
 from tests.support.oracle import Binary
 from tests.support.workspace import ROOT, SWLINK, Workspace, links_run
@@ -103,6 +104,7 @@ def main():
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         small, large = Workspace(small), Workspace(large)
         measure_pass_through(small)
+        interpreter.measure(small)
         once = measure_links(small, 1, turns=7, forms=FORMS)
         tenfold = measure_links(large, 10, turns=1, forms=["installed"])
         measure_growth((small, once), (large, tenfold), turns=3)

@@ -1,6 +1,6 @@
 import tracemalloc
 
-from swlink.link.inputs import definitions
+from swlink.link.inputs import Definitions
 from swlink.link.line import LinkLine
 
 
@@ -10,7 +10,7 @@ def test_large_data_is_searched_without_a_copy(tmp_path):
     line = LinkLine(["sw5g++", f"-Wl,-b,binary,{data}"])
     tracemalloc.start()
     try:
-        assert definitions(line, bytes(data), ".swlink-scratch", ["__got1"]) == set()
+        assert Definitions(line, ["__got1"]).in_link(bytes(data), ".swlink-scratch") == set()
         assert tracemalloc.get_traced_memory()[1] < 1_000_000
     finally:
         tracemalloc.stop()
