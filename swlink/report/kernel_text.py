@@ -3,6 +3,7 @@
 from typing import Dict, Iterator, List, Tuple
 
 from swlink.names.demangle import demangle
+from swlink.names.launches import is_proxy
 from swlink.report.document import Entry
 from swlink.report.style import BOLD, PLAIN, RED, Line, clipped, first_rows
 from swlink.system.console import counted
@@ -57,8 +58,12 @@ def _fit(entry: Entry, kernel: Entry, readable: Dict[str, str]) -> Iterator[Line
     parts += f" + {'at least ' * bool(is_open)}{stack} stack" if entry["stack_in_ldm"] else ""
     rest = f"; {'at most ' * bool(is_open)}{left} left for ldm_malloc" if left >= 0 else ""
     yield PLAIN, f"  LDM: {parts} = {capacity - left} of {capacity} bytes{rest}"
+    chain, frames = list(kernel["chain"]), entry["frames"]
+    while not frames[chain[-1]] and chain[-1] != kernel["function"] and len(chain) > 1:
+        chain.pop()
     links = [
-        f"{clipped(readable[it], _COLUMN_WIDTH)} {entry['frames'][it]}" for it in kernel["chain"]
+        f"{'(proxy)' if is_proxy(it) else clipped(readable[it], _COLUMN_WIDTH)} {frames[it]}"
+        for it in chain
     ]
     more = [f"{len(links) - _CHAIN_LINKS} more"] if len(links) > _CHAIN_LINKS else []
     yield PLAIN, f"  deepest calls: {' > '.join(links[:_CHAIN_LINKS] + more)}"
