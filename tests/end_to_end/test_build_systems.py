@@ -1,10 +1,11 @@
+import re
 import shlex
 import shutil
 
 import pytest
 
 from tests.support.oracle import Binary
-from tests.support.workspace import FIXTURES, OUTPUT, SWLINK, links_run
+from tests.support.workspace import FIXTURES, OUTPUT, ROOT, SWLINK, links_run
 
 
 @pytest.fixture
@@ -19,6 +20,22 @@ def test_make(space, examples):
     space.run("make", "-j4", "-C", "make")
     assert space.execute("make/app") == "5\n"
     assert Binary(space / "make/app").got_loads() == []
+
+
+def test_the_tuning_page(space, examples):
+    """Its commands run as printed, and every line that it shows is in their output."""
+    page = (ROOT / "docs/tuning.md").read_text()
+    for name in ("host.cpp", "slave.cpp"):
+        space.write(name, space.read(f"tuning/{name}"))
+    for command, shown in re.findall(r"(?m)^    \$ (.*)\n((?:    [^$].*\n)*)", page):
+        done = space.run("sh", "-c", command)
+        # Addresses depend on the linker, and columns on the rows that are left out.
+        output, lines = (
+            re.sub(r"0x4ff\w+|\b[0-9a-f]{8}\b|-\d+| ", "", it)
+            for it in (done.stdout + done.stderr, shown)
+        )
+        if "explain" not in command:
+            assert [it for it in lines.split() if it.removesuffix("...") not in output] == []
 
 
 def test_cmake(space, examples):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.benchmarks.loads import KERNELS, measure
+from tests.benchmarks.loads import KERNELS
 from tests.support.assembly import (
     ENTER,
     GP_PAIR,
@@ -14,6 +14,7 @@ from tests.support.assembly import (
     kernel,
 )
 from tests.support.oracle import Binary
+from tests.support.trace import trace
 from tests.support.workspace import OUTPUT, SLAVE, SWLINK, TOOLCHAIN, links_run
 
 COLD = """
@@ -73,10 +74,12 @@ def test_only_the_loads_the_table_and_the_build_id_change(space, objects):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_real_kernels_execute_no_got_load(space, name):
-    figures = measure(space, name)
-    assert figures["plain"][0] > 1000
-    assert figures["default"][0] == figures["--relax"][0] == 0
-    assert figures["--relax"][1] * (10 if name == "libm" else 5) <= figures["default"][1]
+    line = space.program(name, KERNELS[name])
+    for options in ([], ["--relax", "--tables"]):
+        space.check(*line, options=options)
+        assert Binary(space / "app").got_loads() == []
+    ran = trace(space, "unpatched", most_steps=50_000)
+    assert ran.got and space.report()["kernels"][0]["stack_at_least"] >= ran.deepest_stack
 
 
 def test_small_values_need_no_table(space, objects):

@@ -12,7 +12,9 @@ from tests.support.workspace import ROOT
 SW26010, PRO, ALPHA = map(machine_for, recorded_models())
 
 
-@pytest.mark.parametrize("path", (ROOT / "isa").glob("*.table.json"), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "isa").glob("*.table.json")), ids=lambda path: path.name
+)
 def test_each_row_names_its_evidence(path):
     table = json.loads(path.read_text())
     for row in table["rows"]:
