@@ -1,7 +1,7 @@
 """The kernels: the slave functions whose address the host takes."""
 
 import re
-from typing import Dict, List, NamedTuple, Set
+from typing import Dict, List, NamedTuple, Set, Tuple
 
 from swlink.analysis.loads import Load
 from swlink.analysis.references import References, gp_relative
@@ -40,10 +40,14 @@ def find_entries(
     held = references.by_slave.union(references.by_data.values())
     proxies = {entry for entry in taken | held if is_proxy(name(entry))}
     runtime = {entry for entry in taken if _RUNTIME.fullmatch(name(entry))}
-    users = sorted(taken - proxies - runtime)
-    typed = _match_proxies(program, [it for it in users if it not in references.launched], proxies)
+    users = [] if program.is_stripped else sorted(taken - proxies - runtime)
+    typed, passed = _match_proxies(
+        program, [it for it in users if it not in references.launched], proxies
+    )
     # The host may hand a function to a kernel, to be called there.
-    started = references.launched.union(it for it in typed if typed[it] and "_Z" in name(it))
+    started = (
+        references.launched.union(it for it in typed if typed[it] and "_Z" in name(it)) - passed
+    )
     in_slave_data = {it for at, it in references.by_data.items() if at not in in_host_data}
     targets = references.by_slave | ((in_slave_data | set(users)) - started)
     kernels = {entry: typed.get(entry, []) for entry in users}
@@ -59,16 +63,26 @@ def uses_type_info(symbol: str) -> bool:
     return is_type_info_method(symbol) or symbol.startswith(_TYPE_INFO_USERS)
 
 
-def _match_proxies(program: Program, kernels: List[int], proxies: Set[int]) -> Dict[int, List[int]]:
-    """By parameter list. An extern "C" name shows none, so any proxy may be its own."""
+def _match_proxies(
+    program: Program, kernels: List[int], proxies: Set[int]
+) -> Tuple[Dict[int, List[int]], Set[int]]:
+    """By parameter list: each kernel's proxies, and the kernels that fit a pointer parameter.
+
+    An extern "C" name shows no parameters, so any proxy may be its own.
+    """
     if not proxies:
-        return {}
+        return {}, set()
     symbols = program.symbols
     named = [(at, symbols.name(n)) for n, at in enumerate(symbols.values) if at in proxies]
     own_names = {kernel: program.labels.function(kernel) for kernel in kernels}
     readable = demangle([*(name for _, name in named), *own_names.values()])
     lists = {(at, launched_type(readable[name]).partition("(")[2]) for at, name in named}
-    return {
+    passed = {
+        kernel
+        for kernel, name in own_names.items()
+        if any(f")({readable[name].partition('(')[2]}" in parameters for _, parameters in lists)
+    }
+    matched = {
         kernel: sorted(
             {
                 proxy
@@ -81,6 +95,7 @@ def _match_proxies(program: Program, kernels: List[int], proxies: Set[int]) -> D
         )
         for kernel, name in own_names.items()
     }
+    return matched, passed
 
 
 def _held_for_the_host(

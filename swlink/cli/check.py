@@ -12,6 +12,7 @@ from swlink.report.drift import find_drift
 from swlink.rewrite.room import overflows
 from swlink.rewrite.settings import Settings
 from swlink.system.console import ascii_safe, counted, say, show
+from swlink.system.errors import SwlinkError
 
 
 def run(path: str, baseline: Optional[str], settings: Settings, request: Request) -> int:
@@ -19,6 +20,8 @@ def run(path: str, baseline: Optional[str], settings: Settings, request: Request
     with standalone_toolchain(request, settings.isa) as toolchain:
         found = collect(path, settings, lambda: toolchain.models(probe_first=False))
     (part,), entry = found.parts, document(found, not settings.no_ldm_stack)
+    if part.program.is_stripped:
+        raise SwlinkError(f"{path}: stripped, so its kernels cannot be told; check it before strip")
     findings = overflows(part.program, part.facts, settings.no_ldm_stack)
     notes = [warning for warning in entry["warnings"] if warning not in findings]
     notes += [

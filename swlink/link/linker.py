@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Dict, List, NamedTuple, Sequence
 
 from swlink.link.line import LinkLine
-from swlink.link.recipe import ROUND_ONE, Recipe, alias_script, link_command
+from swlink.link.recipe import ROUND_ONE, Recipe, link_command, link_script
 from swlink.link.response import response_text
 from swlink.link.trace import without_trace
 from swlink.system.console import to_stderr, to_stdout
@@ -73,7 +73,7 @@ class Linker:
         # Under the output's own name, which a shared library records.
         output = os.path.join(folder, os.path.basename(self._line.output))
         files, generated = {output: _PLACEHOLDER}, list(objects)
-        script = alias_script(recipe.aliases)
+        script = link_script(recipe)
         if script:
             generated.append(os.path.join(os.curdir, folder + ".ld"))
             files[generated[-1]] = os.fsencode(script)

@@ -40,9 +40,7 @@ def link_command(
         first.append(f"--undefined={slave}")
         if _is_ascii(host + slave):
             first.append(f"--defsym={host}={slave}")
-    last = [f"--defsym={name}={value}" for name, value in BOUNDS.items() if recipe.bounds]
-    if not recipe.plain:
-        last.append("-q")
+    last = [] if recipe.plain else ["-q"]
     if recipe.lenient:
         # It must get past other errors too, or the link that reports them would lack the aliases.
         last += ["--unresolved-symbols=ignore-all", "--noinhibit-exec", "--no-fatal-warnings"]
@@ -60,11 +58,11 @@ def link_command(
     ]
 
 
-def alias_script(aliases: Aliases) -> str:
-    """Names that are not ASCII need quotes, which an old ld takes in a script alone."""
-    return "".join(
-        f'"{host}" = "{slave}";\n' for host, slave in aliases if not _is_ascii(host + slave)
-    )
+def link_script(recipe: Recipe) -> str:
+    """What an old ld refuses in a --defsym: functions, and quotes around non-ASCII names."""
+    lines = [f"{name} = {value};\n" for name, value in BOUNDS.items() if recipe.bounds]
+    quoted = (pair for pair in recipe.aliases if not _is_ascii("".join(pair)))
+    return "".join([*lines, *(f'"{host}" = "{slave}";\n' for host, slave in quoted)])
 
 
 def _is_ascii(text: str) -> bool:

@@ -70,15 +70,17 @@ def resolve(
                 f"{name} can mean {' or '.join(symbols)}; took the first; choose with --alias"
             )
     unserved = [name for name in others if name not in aliases]
-    aliases.update(_runtime_functions(unserved, defined))
+    aliases.update(_runtime_functions(unserved))
     return Resolution({**aliases, **_generated_proxies(unserved, defined, demangler)}, warnings)
 
 
-def _runtime_functions(wanted: List[str], defined: Collection[str]) -> Dict[str, str]:
-    """The vendor's headers lack extern "C", so C++ asks for the runtime by mangled names."""
+def _runtime_functions(wanted: List[str]) -> Dict[str, str]:
+    """The vendor's headers lack extern "C", so C++ asks for the runtime by mangled names.
+
+    It is taken to be there: an old ld does not show a library from which nothing was taken yet.
+    """
     matches = filter(None, map(_MANGLED_RUNTIME.fullmatch, wanted))
-    in_c = {it.group(): it.group(1) + it.group(3)[: int(it.group(2))] for it in matches}
-    return {mangled: name for mangled, name in in_c.items() if name in defined}
+    return {it.group(): it.group(1) + it.group(3)[: int(it.group(2))] for it in matches}
 
 
 def _generated_proxies(

@@ -9,7 +9,7 @@ from typing import Iterable, NamedTuple, Optional, Tuple
 
 # The kinds, as the header numbers them.
 VOID, SIGNED, UNSIGNED, FLOAT, POINTER, COPY_BY_REFERENCE, OTHER = range(7)
-PROXY_PREFIX = "slave_swlink_proxy_"
+PROXY_PREFIX, PROXY_TITLE = "slave_swlink_proxy_", "(proxy)"
 _LAUNCH = re.compile(
     r"(?:_ZN6swlink12slave_launch|slave__ZN6swlink6launch)I(.+)J((?:Lm\d+E)+)EEEv(?:Pv|S\w*_)"
 )

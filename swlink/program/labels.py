@@ -29,6 +29,11 @@ class Labels:
         is_in_code = label and label.address >= self._code.start
         return self._symbols.name(label.symbol) if label and is_in_code else section.name
 
+    def entry(self, address: int) -> str:
+        """For the start of a function, which may have lost its symbol."""
+        is_named = self._code.function_at(address) or self.starts_symbol(address)
+        return self.function(address) if is_named else f"{address:#x}"
+
     def holding(self, address: int) -> Optional[Label]:
         function = self._code.function_at(address)
         if function and function.start == address:

@@ -44,6 +44,10 @@ class Program:
         tls = [segment for segment in elf.segments if segment.kind == PT_TLS]
         self._thread_offset = max(_THREAD_CONTROL_BYTES, tls[0].alignment if tls else 0)
 
+    @property
+    def is_stripped(self) -> bool:
+        return bool(self.code.spans) and not self.code.functions and self.symbols.first_global <= 1
+
     def got_entry(self, address: int) -> Optional[int]:
         offset = address - self.got_start
         return self.got[offset >> 3] if 0 <= offset < 8 * len(self.got) and not offset & 7 else None

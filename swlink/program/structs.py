@@ -5,33 +5,33 @@ from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Se
 
 _STRUCTS = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
 _SCOPES = ("DW_TAG_namespace", *_STRUCTS)
-_VARIABLES = ("DW_TAG_formal_parameter", "DW_TAG_variable")
-_PLUS_CONSTANT = 0x23
+_PLUS_CONSTANT, _LONGEST_TYPEDEF_CHAIN = 0x23, 16
+
+
+class Member(NamedTuple):
+    name: str
+    # Both in bits. An array has the width of its elements.
+    offset: int
+    width: int
 
 
 class Struct(NamedTuple):
     size: int
-    # Each member's name, and its offset in bits.
-    members: Tuple[Tuple[str, int], ...]
+    members: Tuple[Member, ...]
 
 
 def structs_in(unit: Any) -> Dict[str, Struct]:
     return dict(filter(None, map(_named_struct, unit.iter_DIEs())))
 
 
-def structs_taken(unit: Any, symbol: str, address: int) -> Dict[str, Struct]:
-    """Those that a function takes: by value, by pointer or nested.
-
-    A kernel that takes `void *` casts it, so there the structs that its pointers point to count.
-    """
+def structs_taken(unit: Any, symbol: str, address: int) -> Optional[Dict[str, Struct]]:
+    """Those that a function takes: by value, by pointer or nested. None if it takes `void *`."""
     roots: List[Any] = []
     for entry in unit.iter_DIEs():
         if entry.tag == "DW_TAG_subprogram" and _is_function(entry, symbol, address):
-            variables = list(_variables(entry))
-            parameters = [_type(it) for it in variables if it.tag == _VARIABLES[0]]
-            roots += filter(None, parameters)
-            if any(it and it.tag == "DW_TAG_pointer_type" and not _type(it) for it in parameters):
-                roots += filter(None, map(_type, variables))
+            roots += filter(None, map(_type, _parameters(entry)))
+    if any(it.tag == "DW_TAG_pointer_type" and not _type(it) for it in roots):
+        return None
     return dict(filter(None, map(_named_struct, _types_within(roots))))
 
 
@@ -66,12 +66,12 @@ def _is_function(entry: Any, symbol: str, address: int) -> bool:
     return _attribute(entry, "low_pc") == address or symbol in names
 
 
-def _variables(scope: Any) -> Iterator[Any]:
+def _parameters(scope: Any) -> Iterator[Any]:
     for child in scope.iter_children():
-        if child.tag in _VARIABLES:
+        if child.tag == "DW_TAG_formal_parameter":
             yield child
-        elif child.tag in ("DW_TAG_lexical_block", "DW_TAG_GNU_formal_parameter_pack"):
-            yield from _variables(child)
+        elif child.tag == "DW_TAG_GNU_formal_parameter_pack":
+            yield from _parameters(child)
 
 
 def _members(struct: Any) -> List[Any]:
@@ -106,17 +106,25 @@ def _named_struct(entry: Any) -> Optional[Tuple[str, Struct]]:
     return name, Struct(_attribute(struct, "byte_size"), tuple(_placed_members(struct, 0)))
 
 
-def _placed_members(struct: Any, start: int) -> Iterator[Tuple[str, int]]:
+def _placed_members(struct: Any, start: int) -> Iterator[Member]:
     for member in _members(struct):
         offset, kind = start + _bit_offset(member), _type(member)
         is_base = member.tag == "DW_TAG_inheritance"
         name = _name(kind if is_base else member)
         if name:
-            yield name, offset
+            yield Member(name, offset, _attribute(member, "bit_size") or _width(kind))
         # Nothing else would look inside a struct that has no name.
         if kind and kind.tag in _STRUCTS and not _name(kind):
             prefix = name + "." if name else ""
-            yield from ((prefix + inner, at) for inner, at in _placed_members(kind, offset))
+            yield from (it._replace(name=prefix + it.name) for it in _placed_members(kind, offset))
+
+
+def _width(kind: Any) -> int:
+    """0 for a struct, which is compared by itself."""
+    for _ in range(_LONGEST_TYPEDEF_CHAIN):
+        if kind and not _attribute(kind, "byte_size") and kind.tag != "DW_TAG_pointer_type":
+            kind = _type(kind)
+    return 8 * (_attribute(kind, "byte_size") or 8) if kind and kind.tag not in _STRUCTS else 0
 
 
 def _bit_offset(member: Any) -> int:

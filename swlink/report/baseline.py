@@ -3,8 +3,9 @@
 import json
 import os
 from collections import Counter
-from typing import Dict, Iterator, List, Tuple
+from typing import Dict, Iterator, List, Optional, Tuple
 
+from swlink.names.demangle import demangle
 from swlink.report.document import SCHEMA, Entry
 from swlink.report.drift import Drift
 from swlink.system.errors import SwlinkError
@@ -18,7 +19,10 @@ def compare(path: str, now: Entry) -> Drift:
         document = json.loads(read_file(path, _LARGEST_FILE))
         if document["schema"] != SCHEMA:
             raise SwlinkError(f"{path}: a report of a newer swlink; upgrade this one")
-        return _compare(_entry_for(document["files"], now["path"], path), now)
+        before = _entry_for(document["files"], now["path"], path)
+        if before["kind"] != now["kind"]:
+            raise SwlinkError(f"{path}: a report of an {before['kind']}; save one of the program")
+        return _compare(before, now)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise SwlinkError(
             f"{path}: not a report; save one with `swlink report --json ELF > FILE`"
@@ -44,9 +48,9 @@ def _compare(before: Entry, now: Entry) -> Drift:
         ]
         grown = [f"{what}: {old} -> {new}" for what, old, new in totals if new > old]
         return Drift(grown, ["the baseline lists no kernels, so only totals were compared"])
-    found, earlier = Drift([], []), {it["function"]: it for it in before["kernels"]}
+    found = Drift([], [])
     for kernel in now["kernels"]:
-        title, old = f"kernel {kernel['demangled']}", earlier.get(kernel["function"])
+        title, old = f"kernel {kernel['demangled']}", _earlier(kernel, before["kernels"])
         if not old:
             found.notes.append(f"{title} is not in the baseline")
             continue
@@ -61,11 +65,19 @@ def _compare(before: Entry, now: Entry) -> Drift:
             )
         if kernel["unbounded"] and not old["unbounded"]:
             found.findings.append(f"{title} has lost its stack bound: {kernel['unbounded']}")
-        had, has = (_accesses(it, kernel["function"]) for it in (before, now))
+        had, has = _accesses(before, old["function"]), _accesses(now, kernel["function"])
         if len(has) > len(had):
             heading = f"{title} has more main-memory accesses: {len(had)} -> {len(has)}"
             found.findings.append("\n".join([heading, *_additions(had, has)]))
     return found
+
+
+def _earlier(kernel: Entry, kernels: List[Entry]) -> Optional[Entry]:
+    """Its parameters may have changed."""
+    name = kernel["demangled"].partition("(")[0]
+    same = [it for it in kernels if it["function"] == kernel["function"]]
+    same = same or [it for it in kernels if it["demangled"].partition("(")[0] == name]
+    return same[0] if len(same) == 1 else None
 
 
 def _accesses(entry: Entry, kernel: str) -> List[Entry]:
@@ -75,9 +87,15 @@ def _accesses(entry: Entry, kernel: str) -> List[Entry]:
 def _additions(had: List[Entry], has: List[Entry]) -> Iterator[str]:
     """By function and target, since an edit moves the lines of all that follows it."""
 
+    readable = demangle(filter(None, (access["symbol"] for access in had + has)))
+
     def key(access: Entry) -> Tuple[str, ...]:
         what = access["kind"] + (" store to" if access["store"] else " load of")
-        return what, access["symbol"] or "unnamed data", access["demangled"]
+        return (
+            what,
+            readable.get(access["symbol"], "unnamed data"),
+            access["demangled"].partition("(")[0],
+        )
 
     old_lines = {(key(access), access["source"]) for access in had}
     lines: Dict[Tuple[str, ...], List[Entry]] = {}

@@ -52,7 +52,7 @@ def document(facts: Collected, stack_in_ldm: bool = True) -> Entry:
         "stack_in_ldm": stack_in_ldm,
         "patchable": not any(part.program.ldm.is_sw5cc_layout for part in parts),
         "kernels": [kernel for part in parts for kernel in part.kernels.kernels],
-        "frames": {name: size for part in parts for name, size in part.kernels.frames.items()},
+        "frames": {name: own for part in parts for name, own in part.kernels.frames.items()},
         "accesses": [access for part in parts for access in part.kernels.accesses],
         "tables": [block for part in parts for block in part.tables.blocks],
         "with_tables": {

@@ -98,7 +98,7 @@ def _recorded_forms(facts: Facts) -> Iterator[str]:
 
 
 def _blind_spots(program: Program) -> Iterator[str]:
-    if program.code.spans and not program.code.functions and program.symbols.first_global <= 1:
+    if program.is_stripped:
         yield "it is stripped, so functions and kernels cannot be told"
     for section in program.elf.sections:
         if is_ldm(section) and section.takes_memory and section not in program.ldm.sections:

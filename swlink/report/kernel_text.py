@@ -3,7 +3,7 @@
 from typing import Dict, Iterator, List, Tuple
 
 from swlink.names.demangle import demangle
-from swlink.names.launches import is_proxy
+from swlink.names.launches import PROXY_TITLE, is_proxy
 from swlink.report.document import Entry
 from swlink.report.style import BOLD, PLAIN, RED, Line, clipped, first_rows
 from swlink.system.console import counted
@@ -23,7 +23,8 @@ _CHAIN_LINKS, _COLUMN_WIDTH = 8, 44
 
 def kernel_lines(entry: Entry, is_narrowed: bool) -> Iterator[Line]:
     kernels, accesses = entry["kernels"], entry["accesses"]
-    names = [*entry["frames"], *filter(None, (access["symbol"] for access in accesses))]
+    names = [name for kernel in kernels for name in kernel["chain"]]
+    names += filter(None, (access["symbol"] for access in accesses))
     readable = demangle(names)
     for kernel in kernels:
         yield from _fit(entry, kernel, readable)
@@ -58,12 +59,12 @@ def _fit(entry: Entry, kernel: Entry, readable: Dict[str, str]) -> Iterator[Line
     parts += f" + {'at least ' * bool(is_open)}{stack} stack" if entry["stack_in_ldm"] else ""
     rest = f"; {'at most ' * bool(is_open)}{left} left for ldm_malloc" if left >= 0 else ""
     yield PLAIN, f"  LDM: {parts} = {capacity - left} of {capacity} bytes{rest}"
-    chain, frames = list(kernel["chain"]), entry["frames"]
-    while not frames[chain[-1]] and chain[-1] != kernel["function"] and len(chain) > 1:
+    chain = list(zip(kernel["chain"], entry["frames"][kernel["function"]]))
+    while chain[1:] and not chain[-1][1] and chain[-1][0] != kernel["function"]:
         chain.pop()
     links = [
-        f"{'(proxy)' if is_proxy(it) else clipped(readable[it], _COLUMN_WIDTH)} {frames[it]}"
-        for it in chain
+        f"{PROXY_TITLE if is_proxy(name) else clipped(readable[name], _COLUMN_WIDTH)} {size}"
+        for name, size in chain
     ]
     more = [f"{len(links) - _CHAIN_LINKS} more"] if len(links) > _CHAIN_LINKS else []
     yield PLAIN, f"  deepest calls: {' > '.join(links[:_CHAIN_LINKS] + more)}"

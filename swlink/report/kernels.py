@@ -16,8 +16,8 @@ Entry = Dict[str, Any]
 class Kernels(NamedTuple):
     kernels: List[Entry]
     accesses: List[Entry]
-    # The own frame of each function on a kernel's deepest chain.
-    frames: Dict[str, int]
+    # By kernel: the own frame of each function on its deepest chain.
+    frames: Dict[str, List[int]]
     warnings: List[str]
 
 
@@ -39,7 +39,7 @@ def describe_kernels(facts: Facts) -> Kernels:
 
     places = [access.address for access in accesses]
     places += [stack.doubt.address for stack in stacks if stack.doubt]
-    sources, warnings = source_lines(facts.program.elf, places)
+    sources, warnings = source_lines(facts.program.elf, [*places, *heat])
     readable = demangle(map(name, [*places, *heat]))
     return Kernels(
         [_kernel(facts, stack, readable, sources) for stack in stacks],
@@ -57,8 +57,9 @@ def describe_kernels(facts: Facts) -> Kernels:
             }
             for access in accesses
         ],
-        {name(it): facts.graph.frame(it).size for stack in stacks for it in stack.chain},
-        warnings,
+        {name(it.kernel): [facts.graph.frame(link).size for link in it.chain] for it in stacks},
+        # The vendor's libraries have damaged units, about which nobody can do anything.
+        [] if heat and heat.keys() <= sources.keys() else warnings,
     )
 
 
@@ -73,7 +74,7 @@ def _kernel(facts: Facts, stack: Stack, readable: Dict[str, str], sources: Dict[
         "stack_bytes": None if unbounded else stack.size,
         "stack_at_least": stack.size,
         "unbounded": unbounded,
-        "chain": list(map(name, stack.chain)),
+        "chain": list(map(facts.program.labels.entry, stack.chain)),
     }
 
 

@@ -6,6 +6,7 @@ from swlink.analysis.facts import Facts
 from swlink.analysis.stacks import Stack, calls_ldm_malloc, kernel_stacks, stack_of
 from swlink.elf.table import REACH, SLOT_BYTES
 from swlink.names.demangle import demangle
+from swlink.names.launches import PROXY_TITLE, is_proxy
 from swlink.program.program import Program
 from swlink.rewrite.settings import Settings
 from swlink.system.console import first_few
@@ -93,9 +94,10 @@ def overflows(program: Program, facts: Optional[Facts], no_ldm_stack: bool) -> L
 
 
 def _too_deep(facts: Facts, stack: Stack) -> str:
-    ldm, name = facts.program.ldm, facts.program.labels.function
+    ldm, name = facts.program.ldm, facts.program.labels.entry
     frames = sorted(((facts.graph.frame(it).size, name(it)) for it in stack.chain), reverse=True)
     names = demangle([name(stack.kernel), *(function for _, function in frames)])
+    names.update((symbol, PROXY_TITLE) for _, symbol in frames if is_proxy(symbol))
     largest = ", ".join(f"{names[function]} {size}" for size, function in frames[:3])
     total = ldm.static_bytes + ldm.table_bytes + stack.size
     return (

@@ -77,6 +77,8 @@ ON_SLAVE = "struct Inner { int a; int b; }; struct Outer { long n; Inner inner; 
             ON_SLAVE.replace("int a; int b", "int b; int a"),
             "member a is at byte 4",
         ),
+        ("Outer *", ON_SLAVE.replace("long n;", "int n, :32;"), "n has 32 bits on the host, 64"),
+        ("void *", ON_SLAVE.replace("long n;", "long n, more;"), "member more is on the host"),
         ("Outer", ON_SLAVE.replace("int a; int b", "int b; int a"), "struct Inner differs"),
     ],
 )
@@ -84,7 +86,7 @@ def test_structs_that_drifted(space, parameter, on_host, finding):
     header, argument = "#include <tuple_spawn.hpp>\n", "&outer" if "*" in parameter else "outer"
     host = f"""void slave_k({parameter});
     int main() {{ static Outer outer; athread_spawn_tupled(slave_k, {argument}); }}"""
-    slave = f"void k({parameter}) {{}} ATHREAD_VISIBLE(k);"
+    slave = f"Outer local; void k({parameter}) {{}} ATHREAD_VISIBLE(k);"
     space.link(
         space.host(header + on_host + host, flags=DEBUG),
         space.slave(header + ON_SLAVE + slave, flags=DEBUG),
@@ -108,12 +110,27 @@ def test_a_baseline(space, objects):
     space.link("host.o", space.slave(worse, flags=DEBUG))
     text = space.swlink("check", "app", "--baseline", "base.json", status=1).stdout
     assert "kernel kernel(void*) needs more LDM" in text
-    assert "+1 global load of shared in kernel(void*), at slave.cpp:7" in text
+    assert "+1 global load of shared in kernel, at slave.cpp:7" in text
+
+
+def test_a_kernel_with_other_parameters_is_still_compared(space, objects):
+    space.link(*objects)
+    baseline = space.swlink("report", "--json", "app").stdout
+    space.write("base.json", baseline.replace("kernelPv", "kernelPl").replace("void*", "long*"))
+    space.link(*objects, options=["--no-patch"])
+    done = space.swlink("check", "app", "--baseline=base.json", status=1)
+    assert "more main-memory accesses" in done.stdout
+
+
+def test_a_stripped_program_has_no_verdict(space, objects):
+    space.link(*objects, "-s")
+    assert space.report()["kernels"] == []
+    assert "stripped" in space.swlink("check", "app", status=1).stderr
 
 
 def test_a_baseline_from_the_first_release_or_of_another_kind(space, objects):
     space.link(*objects)
-    entry = {"path": "app", "got_loads": 0, "ldm": {"used": 64}}
+    entry = {"path": "app", "kind": "executable", "got_loads": 0, "ldm": {"used": 64}}
     space.write("old.json", json.dumps({"schema": 1, "files": [entry]}))
     assert "64 -> 96" in space.swlink("check", "app", "--baseline=old.json", status=1).stdout
     assert "not a report" in space.swlink("check", "app", "--baseline=slave.o", status=1).stderr

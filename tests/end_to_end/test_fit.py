@@ -80,6 +80,23 @@ def test_a_typed_launch_counts_its_proxy_and_pack(space, macro):
     assert 0 <= kernel["stack_bytes"] - trace(space).deepest_stack <= 64
 
 
+def test_a_function_that_the_host_hands_to_a_kernel(space):
+    host = """void slave_inner(void *), slave_outer(void *, void (*)(void *));
+    int main() { static long n; athread_init();
+      athread_spawn_tupled(slave_outer, &n, slave_inner); athread_join();
+      athread_spawn_tupled(slave_inner, &n); athread_join(); }"""
+    slave = framed("inner", 900) + "void outer(void *n, void (*f)(void *)) { f(n); f(n); }"
+    space.link(space.host(HEADER + host), space.slave(slave))
+    stacks = {it["demangled"][:5]: it["stack_bytes"] for it in space.report()["kernels"]}
+    assert 0 <= stacks["outer"] - trace(space).deepest_stack <= 64
+
+
+def test_a_function_without_a_symbol_goes_by_its_address(space, objects):
+    source = "void before() {} static " + framed("own", 900) + framed("kernel", 8, "own")
+    space.link("host.o", space.slave(source), "-Wl,-x")
+    assert only_kernel(space)["chain"][1].startswith("0x4ff")
+
+
 def test_a_stack_that_would_overwrite_the_data(space, objects):
     line = ["host.o", space.slave(framed("kernel", 33_000)), ldm_data(space, 40_000)]
     warning = space.link(*line).stderr.splitlines()

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.oracle import Binary
-from tests.support.workspace import HOST, OUTPUT, SLAVE, links_run
+from tests.support.workspace import HOST, OUTPUT, SLAVE, links_run, needs_new_ld
 
 SHAPES_SHARED = """
 #include <string>
@@ -93,6 +93,7 @@ def test_a_function_that_the_linkers_error_quotes_is_not_undefined(space, langua
     assert space.execute().startswith("99 ")
 
 
+@needs_new_ld
 def test_a_kernel_that_no_relocation_names(space, objects):
     slave = space.slave(SLAVE + "void second(void *) {}")
     done = space.link("host.o", slave, "-Wl,--require-defined=_Z12slave_secondPv")

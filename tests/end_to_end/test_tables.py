@@ -89,13 +89,14 @@ def test_uses_of_an_address(space, objects, name):
         assert (table["moved"], table["bytes"], trace(space).main_memory_loads) == (True, 96, 0)
 
 
-def test_an_address_from_the_got_keeps_its_place_modulo_32(space, objects):
+@pytest.mark.parametrize("skew", [8, 16])
+def test_an_address_from_the_got_keeps_its_place_modulo_32(space, objects, skew):
     data = ".section .rodata; .align 3; table: .quad 20, 21; .data; pointer: .quad 0"
-    padding = assemble(space, ".section .rodata; .align 3; .quad 0, 0, 0", name="padding.s")
+    padding = assemble(space, f".section .rodata; .skip {skew}", name="padding.s")
     body = f"{SETUP} ldl $1, table($29) !literal; {READ}"
     space.check("host.o", padding, assemble(space, kernel(body), data), options=TABLES)
     (copy,) = read_record(open_elf(space.read("app"))).blocks
-    assert copy.address % 32 == copy.ldm_address % 32 != 0
+    assert copy.address % 32 == copy.ldm_address % 32
     assert trace(space).main_memory_loads == 0
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.oracle import Binary
-from tests.support.workspace import HOST, OUTPUT, SWLINK, TOOLCHAIN, Workspace
+from tests.support.workspace import HOST, OUTPUT, SWLINK, TOOLCHAIN, Workspace, needs_new_ld
 
 WRAP = "void *__real_malloc(long); void *__wrap_malloc(long n) { return __real_malloc(n); }"
 
@@ -84,8 +84,8 @@ def test_stripping_comes_last(space, objects, form):
     ("form", "name"),
     [
         (["-Wl,-Map", "-Wl,app.map"], "app.map"),
-        (["-Wl,-Map=."], "app.map"),
-        (["-Wl,-Map=%.txt"], "app.txt"),
+        pytest.param(["-Wl,-Map=."], "app.map", marks=needs_new_ld),
+        pytest.param(["-Wl,-Map=%.txt"], "app.txt", marks=needs_new_ld),
     ],
 )
 def test_the_map_names_the_real_output(space, objects, form, name):
@@ -95,6 +95,7 @@ def test_the_map_names_the_real_output(space, objects, form, name):
         assert b".swlink-" not in space.read(name)
 
 
+@needs_new_ld
 def test_make_finds_every_dependency(space, objects):
     space.link(*objects, "-Wl,--dependency-file=app.d")
     assert space.read("app.d").startswith(b"app:") and b"slave.o" in space.read("app.d")
