@@ -13,10 +13,12 @@ demo: setup
 test: setup build/python-oldest
 	$(PYTEST)
 
-# The end-to-end tests again, through the zipapp on the oldest and the newest Python.
+# The end-to-end tests again, through the zipapp on the oldest Python. The newest has no bytecode in
+# it and starts slowly, so it runs the tests that use each command.
 test-zipapp: setup build/python-oldest build/python-newest dist/swlink.pyz
 	SWLINK_TEST_PYTHON=build/python-oldest/bin/python LC_ALL=C $(PYTEST) tests/end_to_end
-	SWLINK_TEST_PYTHON=build/python-newest/bin/python $(PYTEST) tests/end_to_end
+	SWLINK_TEST_PYTHON=build/python-newest/bin/python $(PYTEST) tests/end_to_end \
+	    -k 'test_commands or test_surroundings or test_accesses or test_record'
 
 # The end-to-end tests with another linker, such as one of the vendor's age: OLD_LD=FOLDER/ld.
 test-old-ld: setup

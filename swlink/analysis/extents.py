@@ -58,7 +58,9 @@ class Extents:
             return None
         if self._symbols.kind(symbol) == STT_SECTION or self._symbols.sizes[symbol]:
             return own if origin < home.end else None
-        # A bare label may mark the end of the section before.
+        if not self._symbols.name(symbol).startswith((".", "$")):
+            return range(home.address, home.end)  # the linker's, such as __start_X, span many
+        # A compiler's label may mark the end of the section before.
         before = self.around(origin - 1) if origin > home.address else None
         parts = [part for part in (before, own if origin < home.end else None) if part]
         return range(parts[0].start, parts[-1].stop) if parts else None

@@ -90,7 +90,7 @@ def _decide(
     reads = [read for former in group for read in former.reads]
     # Fixed addresses alone are served for less as constants.
     needs_block = any(not read.target.is_exact for read in reads)
-    block = _widened(facts, extents, first.block, reads)
+    block = _widened(facts, extents, _pointed_into(facts, extents, group), reads)
     contents = _contents(facts, block, first.block.start) if block else None
     place, reason = first.address, None
     if not facts.is_reached(place):
@@ -110,6 +110,14 @@ def _decide(
         sites = [former.address for former in group]
         saves = sorted({read.address for read in reads})
         yield Proposal(BLOCK, sites, need, partial(_emit, facts, group, block.start), saves)
+
+
+def _pointed_into(facts: Facts, extents: Extents, group: List[Former]) -> range:
+    """Its own section, and any that it points into: ld may have merged a string with another's."""
+    holding, own = facts.program.elf.holding, group[0].block
+    pointers = (it.value for it in group if holding(it.value) == holding(own.start))
+    parts = [own, *filter(None, map(extents.around, pointers))]
+    return range(min(it.start for it in parts), max(it.stop for it in parts))
 
 
 def _widened(facts: Facts, extents: Extents, block: range, reads: List[Read]) -> Optional[range]:

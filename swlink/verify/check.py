@@ -50,6 +50,10 @@ def verify(
     if record:
         old, _ = undo(elf, record)
         wrong += _against_record(elf, old, record)
+    if original and len(original.data) != len(old.data):
+        cause = f"{original.path} has another size, so it is not the same link; drop --original"
+        return Verdict(wrong, [cause])
+    if record:
         wrong += _differences(old, original, []) if original else []
     elif original:
         differences = list(_differences(elf, original, _patchable_ranges(original)))
@@ -70,7 +74,11 @@ def verify(
         ldm_base = record.ldm_base if record else PRO_LDM_BASE if machine.name == PRO else LDM_BASE
     view = View(old, words, relocated, machine)
     recorded = range(record.table, record.table + len(record.old_table)) if record else None
-    found = _check_code(view, changed, Ldm(elf, view, ldm_base, recorded), record)
+    ldm = Ldm(elf, view, ldm_base, recorded)
+    in_ldm = range(ldm.table.start - ldm_base, ldm.table.stop - ldm_base)
+    if old is elf and unrecorded.has_moved_data(view, in_ldm):
+        return Verdict(wrong, ["it has moved data, but its record of edits has been removed"])
+    found = _check_code(view, changed, ldm, record)
     if found.patched and elf.is_dynamic:
         wrong.append("loads are patched, but in a dynamic link values are not final")
     return found._replace(wrong=wrong + found.wrong)
@@ -147,9 +155,6 @@ def _patchable_ranges(elf: Elf) -> List[Tuple[int, int]]:
 
 def _differences(elf: Elf, original: Elf, allowed: List[Tuple[int, int]]) -> Iterator[str]:
     new, old = elf.data, original.data
-    if len(new) != len(old):
-        yield f"the size differs from that of {original.path}: they are not the same link"
-        return
     position = 0
     for start, end in [*sorted(allowed), (len(old), len(old))]:
         for at in range(position, start, _CHUNK):

@@ -1,6 +1,7 @@
 """Check the loads that read copies of constants, and the addresses of tables that have moved."""
 
-from typing import Dict, List, Set, Tuple
+from bisect import bisect_right
+from typing import Dict, List, Tuple
 
 from swlink.elf.record import Copy
 from swlink.elf.symbols import STT_SECTION
@@ -96,11 +97,18 @@ class DataChecker:
         copy = self._ldm.read(ldm_address, size)[first - start : last - start]
         if copy != self._read_only(first, last - first):
             raise Wrong(f"the copy differs from the data at {first:#x}")
-        edges = [it for it in self._edges | {home.address, home.end} if first <= it <= last]
-        if not any(it <= origin for it in edges) or not any(
-            it > origin or it == origin == home.end for it in edges
-        ):
-            raise Unproved("the copy may be less than the whole input section")
+        # A string that ld has merged lies where the address points, and not in its own section.
+        needed = [origin, *([old.number] if home.address <= old.number < home.end else [])]
+        symbols = view.symbols
+        is_bare = (
+            symbols.kind(reference.symbol) != STT_SECTION and not symbols.sizes[reference.symbol]
+        )
+        if is_bare and symbols.name(reference.symbol)[:1] not in ".$":
+            needed += [home.address, home.end - 1]  # such as __start_X, for many input sections
+        for place in needed:
+            following = bisect_right(self._edges, min(place, home.end - 1))
+            if not first <= self._edges[following - 1] < self._edges[following] <= last:
+                raise Unproved("the copy may be less than the whole input section")
         return shift
 
     def _read_only(self, address: int, size: int) -> bytes:
@@ -110,12 +118,13 @@ class DataChecker:
         return data
 
     @lazy
-    def _edges(self) -> Set[int]:
+    def _edges(self) -> List[int]:
         """Where input sections start: a section symbol's addend is relative to one."""
         symbols = self._view.symbols
-        inside = symbols.inside([it for it in self._view.elf.sections if it.is_read_only_data])
-        anchors = {index for index in inside if symbols.kind(index) == STT_SECTION}
-        return {it.value - it.addend for it in pointers_to(self._view, self._gp, anchors)}
+        sections = [it for it in self._view.elf.sections if it.is_read_only_data]
+        anchors = {it for it in symbols.inside(sections) if symbols.kind(it) == STT_SECTION}
+        starts = {it.value - it.addend for it in pointers_to(self._view, self._gp, anchors)}
+        return sorted(starts.union(*((it.address, it.end) for it in sections)))
 
     @lazy
     def groups(self) -> Dict[int, List[int]]:

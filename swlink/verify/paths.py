@@ -1,6 +1,6 @@
 """The paths that control can take through the old code."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from typing import Dict, Iterator, List, Optional, Set, Tuple
 
 from swlink.elf.relocations import GPREL32, LITUSE_CALLS, LITUSE_DIVISION
@@ -110,7 +110,7 @@ class Paths:
         return (set(self._starts) - self._cold.keys()) | self._called | pointed_at
 
     def has_handlers(self, group: Tuple[int, ...]) -> bool:
-        return any(start <= it < end for it in group for start, end in self._handled)
+        return not self._handled.isdisjoint(group)
 
     def is_switch(self, address: int) -> bool:
         return address in self._jumps and self.group(address)[0] in self.labels
@@ -162,8 +162,11 @@ class Paths:
         return sources if sources or self.view.at(address).kind == NOP else None
 
     @lazy
-    def _handled(self) -> List[Tuple[int, int]]:
-        return [it for it in handled_ranges(self.view.elf) if not it[0] or it[0] in self.view.words]
+    def _handled(self) -> Set[int]:
+        starts, found = self._starts, set()
+        for start, end in handled_ranges(self.view.elf):
+            found.update(starts[bisect_left(starts, start) : bisect_left(starts, end)])
+        return found
 
     def _start(self, address: int) -> int:
         return self._starts[bisect_right(self._starts, address) - 1]

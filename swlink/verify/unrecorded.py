@@ -37,6 +37,19 @@ def patched_sites(view: View) -> List[int]:
     return [it for it in loads if view.at(it).kind != LOAD or view.at(it).base == ZERO]
 
 
+def has_moved_data(view: View, table: range) -> bool:
+    """The first release moved none, so the record was removed. `table` is in LDM addresses."""
+    loads, others = view.relocated.loads, view.relocated.others
+    for address in view.where(lambda it: it.kind in (LOAD, OFFSET) and it.base == ZERO):
+        found, reference = view.at(address), loads.get(address) or others.get(address)
+        home = view.symbols.section(reference.symbol) if reference else None
+        if found.kind == LOAD and address not in loads and found.displacement in table:
+            return True
+        if found.kind == OFFSET and home and home.is_read_only_data:
+            return True
+    return False
+
+
 def write_back_calls(view: View, sites: List[int]) -> WrittenBack:
     formats, found = view.machine.model.formats, WrittenBack({}, {})
     for site in sites:

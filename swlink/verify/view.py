@@ -47,10 +47,13 @@ class Relocated:
                     self.uses[address] = []
                 elif kind == rela.LITUSE and load:
                     self.uses[load].append((address, addend))
-                elif kind and kind != rela.HINT:
-                    self.others[address] = Reference(kind, symbol, addend)
+                else:
+                    if kind and kind != rela.HINT:
+                        self.others[address] = Reference(kind, symbol, addend)
                     if kind == rela.BRADDR and load and self.loads[load].symbol == symbol:
                         self.uses[load].append((address, None))
+                    else:
+                        load = 0
 
     def __bool__(self) -> bool:
         return bool(self.loads or self.pairs or self.others)

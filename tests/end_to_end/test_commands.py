@@ -270,4 +270,4 @@ def test_a_program_without_loads_is_compared_with_its_original(space, objects):
     space.link(*objects, output="other")
     space.link(space.host("int main() {}"))
     assert "nothing else differs" in space.swlink("verify", "app", "--original=app").stdout
-    assert "not the same link" in space.swlink("verify", "app", "--original=other", status=1).stdout
+    assert "not the same link" in space.swlink("verify", "app", "--original=other", status=1).stderr

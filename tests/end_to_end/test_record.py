@@ -129,6 +129,13 @@ def test_a_file_from_the_first_release_is_verified_and_left(space, objects, opti
     assert space.read("app") == before and space.report()["got_loads"] == 0
 
 
+def test_moved_data_without_its_record_is_not_called_wrong(space, objects):
+    source = "extern long shared; void kernel(void *out) { *(double *)out = shared * 1.2345; }"
+    space.link("host.o", space.slave(source), options=["--tables"])
+    drop_record(space)
+    assert "record of edits has been removed" in space.swlink("verify", "app", status=1).stderr
+
+
 def test_a_damaged_or_newer_record(space, objects):
     space.link(*objects)
     binary = Binary(space / "app")

@@ -151,6 +151,17 @@ def test_a_callee_out_of_range_or_in_host_code_keeps_its_slot(space, objects):
     assert relaxed(space, slave, host) == {"direct": 0, "slot": 2, "constant": 0}
 
 
+def test_a_later_branch_is_no_use_of_a_load(space, objects):
+    """Its relocation comes next but for the call's, and names the same section symbol."""
+    callees = [
+        function(it, f"ldi $0, 5($31); {RETURN}", exported=False) for it in ("callee", "rare")
+    ]
+    body = f"{PAIR} beq $9, 1f; {LOAD} jmp $31, ($27), callee !lituse_jsr!1; 1: br $31, rare"
+    parts = function("tail", body), kernel(call("tail", 5) + STORE)
+    slave = assemble(space, *callees, '.section .text.other,"ax"', *parts)
+    assert relaxed(space, slave)["direct"] == 2
+
+
 def test_recursion(space, objects):
     body = f"{PAIR}{ENTER} ldi $0, 0($31); beq $9, 1f; ldi $16, -1($9);{call('callee', 5)}"
     body += f"addl $0, $9, $0; 1: {LEAVE}"

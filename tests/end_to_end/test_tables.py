@@ -141,6 +141,27 @@ def test_read_only_is_decided_by_the_section(space):
     assert space.execute() == "82" and space.report()["tables"] == []
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_string_that_ld_merged_with_another_objects(space, objects, order):
+    digits = 'L"0123456789abcdef"'
+    other = space.slave(f"const wchar_t *digits() {{ return {digits}; }}", "other.cpp")
+    source = f"""extern long shared; const wchar_t *own() {{ return L"of its own"; }}
+    void kernel(void *out) {{ *(long *)out = {digits}[shared]; }}"""
+    space.link("host.o", *[other, space.slave(source)][::order], options=TABLES)
+    assert space.execute().startswith("55 ") and trace(space).main_memory_loads == 0
+
+
+def test_a_symbol_of_the_linkers_spans_its_output_section(space, objects):
+    entry = (
+        '__attribute__((section("registry"), used)) static const long entry[4] = {{1, 2, 3, {}}};'
+    )
+    parts = [space.slave(entry.format(n), f"part{n}.c") for n in (4, 8)]
+    source = """extern long shared; extern const long __start_registry[];
+    void kernel(void *out) { *(long *)out = __start_registry[shared]; }"""
+    space.link("host.o", *parts, space.slave(source), options=TABLES)
+    assert space.execute().startswith("8 ") and trace(space).main_memory_loads == 0
+
+
 SWITCHING = """
 extern long shared;
 static const long squares[400] = {0, 1, 4, 9, 16, 25, 36, 49};

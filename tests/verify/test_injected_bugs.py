@@ -84,7 +84,7 @@ BUGS = {
     "values": (values, "join", lambda _: lambda one, other: one or other),
     "escapes": (uses.Uses, "_escape", returning(None)),
     "private spills": (routines.Routines, "_may_look_up_the_stack", returning(False)),
-    "extents": (extents.Extents, "of_reference", changing(lambda block: block and block[:16])),
+    "extents": (extents.Extents, "around", changing(lambda block: block and block[:16])),
     "direct call's gp": (direct_call, "_holds_gp", returning(True)),
     "direct call": (direct_call, "_direct", changing(lambda words: words and shifted(words))),
     "immediate": (immediate, "as_constant", changing(lambda value: value and value + 8)),
