@@ -17,7 +17,7 @@ _LARGEST_FILE = 1 << 28
 def compare(path: str, now: Entry) -> Drift:
     try:
         document = json.loads(read_file(path, _LARGEST_FILE))
-        if document["schema"] != SCHEMA:
+        if document["schema"] > SCHEMA:
             raise SwlinkError(f"{path}: a report of a newer swlink; upgrade this one")
         before = _entry_for(document["files"], now["path"], path)
         if before["kind"] != now["kind"]:
