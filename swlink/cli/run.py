@@ -45,7 +45,8 @@ def _dispatch(own: List[str], line: Optional[LinkLine]) -> int:
     # Not click's `main`, which refuses the C locale on Python 3.6 and prints errors its own way.
     try:
         with root.make_context("swlink", own, obj=line) as context:
-            return int(root.invoke(context))
+            # click 8.0 drops the result where there is no command.
+            return int(root.invoke(context) or 0)
     except click.exceptions.Exit as finished:
         return finished.exit_code
     except click.ClickException as error:
