@@ -12,7 +12,6 @@ from swlink.opcodes.instruction import (
     RETURN,
     SP,
     TRANSFERS,
-    Instruction,
 )
 from swlink.system.lazy import lazy
 
@@ -93,7 +92,7 @@ class Frames:
         roots: Set[int] = {entry} & blocks.keys()
         for start in sorted(reachable(roots, lambda it: blocks[it].successors)):
             depth: Optional[int] = None
-            changer: Optional[Instruction] = None
+            has_changed = False
             for address, found, state in values.walk(start):
                 offset = state[SP].stack_offset if SP in state else None
                 if offset is None:
@@ -102,11 +101,11 @@ class Frames:
                         SP in state and FRAME in state[SP].origins and FRAME_POINTER in state
                     )
                     reason = ALLOCA if is_alloca else UNKNOWN_CHANGE
-                    is_cause = changer is not None and depth is not None
+                    is_cause = has_changed and depth is not None
                     (causes if is_cause else doubts).append(Doubt(address - 4, reason))
                 depth = None if offset is None else max(-offset, 0)
                 size = max(size, depth or 0)
-                changer = found if found.may_write(SP) else None
+                has_changed = found.may_write(SP)
                 if found.kind in TRANSFERS and self._is_call(address):
                     pointer = state.get(found.base)
                     held = pointer.number if pointer and pointer.is_exact else None

@@ -4,7 +4,6 @@ from typing import Dict
 
 REGISTER_OPERANDS = ("ra", "rb", "rc")
 REQUIRED = ("ldl", "ldi", "ldih")
-JUMPS = ("ret", "call", "jmp")
 BRANCHES = ("br", "bsr")
 CONDITIONALS = (
     *("beq", "bne", "blt", "ble", "bgt", "bge", "blbc", "blbs"),

@@ -60,7 +60,7 @@ def verify(
         wrong, old = wrong + differences, elf if differences else original
 
     words, relocated = code_words(old), Relocated(old)
-    changed = dict(_changed_words(old, elf))
+    changed = dict(_changed_words(old, elf)) if old is not elf else {}
     machine = pick_machine(words, relocated, models) if words else None
     if not relocated or not Symbols(old):
         # Code that uses neither gp nor the table has no relocations to lose.
