@@ -1,14 +1,12 @@
 """What an instruction does, in terms that hold for every encoding."""
 
-from typing import NamedTuple
+from typing import List, NamedTuple
 
 # The registers that the calling convention gives a role.
-RESULT, FRAME_POINTER, DIVISION_RETURN, RETURN_ADDRESS = 0, 15, 23, 26
+RESULT, DIVISION_RETURN, RETURN_ADDRESS = 0, 23, 26
 CALLEE_ADDRESS, GP, SP, ZERO = 27, 29, 30, 31
-ARGUMENTS = frozenset(range(16, 22))
-CALLEE_SAVED = frozenset(range(9, 16))
-# Division links through $23, takes $24 and $25, and returns its result in $27.
-DIVISION_ARGUMENTS, DIVISION_CLOBBERS = frozenset((24, 25)), frozenset((23, 27, 28))
+# Where floats have registers apart, they start here.
+FIRST_FLOAT = 32
 
 NOP = "nop"
 OFFSET = "offset"  # result = base + displacement; a move is an offset of 0
@@ -24,7 +22,8 @@ CONDITIONAL = "conditional"
 JUMP = "jump"  # to base; result = the return address
 RETURN = "return"  # a jump that is marked as one
 HALT = "halt"
-OPAQUE = "opaque"  # it may write what `writes` names, and need not
+DMA = "dma"  # first is the descriptor, base the main-memory address, and third the LDM address
+OPAQUE = "opaque"  # it may write what `writes` names, and need not; with a width, at base too
 TRANSFERS = frozenset((BRANCH, CONDITIONAL, JUMP, RETURN, HALT))
 
 
@@ -45,6 +44,10 @@ class Instruction(NamedTuple):
     is_block_access: bool = False
     # The branch is taken if `first` is not zero.
     unless_zero: bool = False
+    # What it computes from first * scale and base + displacement, if that is followed.
+    operation: str = ""
+    # It yields the low half of that, sign-extended.
+    is_narrow: bool = False
 
     def target(self, address: int) -> int:
         return address + 4 + self.displacement
@@ -54,6 +57,20 @@ class Instruction(NamedTuple):
 
     def may_write(self, register: int) -> bool:
         return bool(self.writes >> register & 1)
+
+    @property
+    def named_registers(self) -> List[int]:
+        used = self.reads | self.writes
+        return [register for register in range(used.bit_length()) if used >> register & 1]
+
+    @property
+    def only_runs_on(self) -> bool:
+        """Whether the next word may run right after it, with no other code in between."""
+        return self.kind == CONDITIONAL or self.kind not in TRANSFERS
+
+    @property
+    def is_upper_half(self) -> bool:
+        return self.name == "ldih"
 
     @property
     def is_call(self) -> bool:

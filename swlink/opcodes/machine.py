@@ -7,8 +7,8 @@ from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, RETURN_ADDRESS, ZERO, Instruction
 from swlink.opcodes.model import PRO, Model
 from swlink.opcodes.store import recorded_twin
-from swlink.opcodes.table import Operand, Row, Table, derive_table, interpret, parse_table
-from swlink.system.files import shipped
+from swlink.opcodes.table import Operand, Row, Table, derive_table, interpret, load_table
+from swlink.system.lazy import lazy
 
 # The kinds whose displacement says nothing of the registers that they use.
 _DISPLACED = ("offset", "load", "load block", "store", "store block", "jump", "return")
@@ -20,13 +20,25 @@ class Decoded(Dict[int, Instruction]):
 
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._rows = [
-            [row for row in table.rows if not (top << 24 ^ row.code) & row.mask & 0xFF000000]
-            for top in range(256)
-        ]
-        # By a word's top byte: the bits that remain when its displacement is cleared.
-        self.shape_masks = [~_displacement_bits(rows) for rows in self._rows]
         self._shapes: Dict[int, Tuple[Optional[Operand], Tuple[object, ...]]] = {}
+
+    @lazy
+    def _rows(self) -> List[List[Row]]:
+        """By a word's top byte."""
+        by_mask: Dict[Tuple[int, int], List[int]] = {}
+        found: List[List[Row]] = [[] for _ in range(256)]
+        for row in self._table.rows:
+            mask, code = key = row.mask >> 24, row.code >> 24
+            if key not in by_mask:
+                by_mask[key] = [top for top in range(256) if top & mask == code]
+            for top in by_mask[key]:
+                found[top].append(row)
+        return found
+
+    @lazy
+    def shape_masks(self) -> List[int]:
+        """By a word's top byte: the bits that remain when its displacement is cleared."""
+        return [~_displacement_bits(rows) for rows in self._rows]
 
     def row(self, word: int) -> Row:
         matching = (row for row in self._rows[word >> 24] if word & row.mask == row.code)
@@ -62,7 +74,13 @@ class Machine:
     def __init__(self, model: Model, table: Table, is_recorded: bool) -> None:
         self.model, self.name = model, model.name
         self.is_recorded, self.is_whole = is_recorded, table.is_whole
+        self.convention, self.descriptor = table.convention, table.descriptor
+        self.stdio_stack = table.stdio_stack
         self.decoded = Decoded(table)
+        # Host words are never read with a table that is not theirs.
+        self.host_decoded = Decoded(
+            load_table(table.host) if table.host else table._replace(rows=[])
+        )
 
     def shapes(self, words: Sequence[int]) -> List[int]:
         """The words without their displacements. Few are distinct."""
@@ -99,8 +117,10 @@ class Machine:
 
     def disassemble(self, word: int, address: int) -> str:
         found, row = self.decoded[word], self.decoded.row(word)
-        if found.kind in (kinds.OPAQUE, kinds.NOP):
-            return found.name or f".word {word:#010x}"
+        if found.kind == kinds.OPAQUE:
+            return f".word {word:#010x}"
+        if found.kind == kinds.NOP:
+            return found.name
         if found.kind in (kinds.JUMP, kinds.RETURN):
             return f"{found.name} ${found.result}, (${found.base})"
         if row.does in _DISPLACED_BRANCHES:
@@ -108,7 +128,7 @@ class Machine:
             return f"{found.name} ${register}, {found.target(address):#x}"
         if row.does in _DISPLACED:
             register = found.first if found.kind == kinds.STORE else found.result
-            number = found.displacement >> 16 if found.name == "ldih" else found.displacement
+            number = found.displacement >> 16 if found.is_upper_half else found.displacement
             return f"{found.name} ${register}, {number}(${found.base})"
         operands = ("$" * it.is_register + str(it.read(word)) for it in (*row.reads, *row.writes))
         return f"{found.name} {', '.join(operands)}".rstrip()
@@ -122,14 +142,14 @@ def machine_for(model: Model) -> Machine:
         return Machine(model, derive_table(model), is_recorded=False)
     if twin is not model:
         return machine_for(twin)
-    return Machine(twin, parse_table(shipped(f"isa/{twin.name}.table.json")), is_recorded=True)
+    return Machine(twin, load_table(twin.name), is_recorded=True)
 
 
 def branch_problem(model: Model, code: Sequence[int]) -> Optional[str]:
     """Why no branch or no-op may be written into this code."""
     machine = machine_for(model)
     if machine.name == PRO:
-        return "too few of SW26010-Pro's instructions are known"
+        return "SW26010-Pro's instructions are not known well enough"
     if machine.is_recorded:
         name = machine.contradiction(model)
         return name and f"the model's `{name}` disagrees with the recorded {machine.name} table"

@@ -1,11 +1,13 @@
 """An instruction table: rows that say what each word reads, writes and does."""
 
 import json
-from typing import Dict, FrozenSet, List, NamedTuple, Optional, Sequence, Tuple
+from functools import lru_cache
+from typing import Any, Dict, FrozenSet, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import ZERO, Instruction
 from swlink.opcodes.model import BRANCHES, CONDITIONALS, Field, Model
+from swlink.system.files import shipped
 
 _SYNONYMS = {
     "load block": kinds.LOAD,
@@ -49,10 +51,32 @@ class Row(NamedTuple):
     writes: Sequence[Operand]
     scale: int = 1
     width: int = 0
+    operation: str = ""
+    is_narrow: bool = False
 
     @property
     def number(self) -> Optional[Operand]:
         return next((operand for operand in self.reads if not operand.is_register), None)
+
+
+class Convention(NamedTuple):
+    """The registers' roles in a call. The defaults are SW26010's."""
+
+    arguments: Sequence[int] = (16, 17, 18, 19, 20, 21)
+    float_arguments: Sequence[int] = ()
+    results: Sequence[int] = (0, 1)
+    kept: Sequence[int] = (9, 10, 11, 12, 13, 14, 15)
+    # A division links through $23, and keeps all but these few.
+    division_arguments: Sequence[int] = (24, 25)
+    division_clobbers: Sequence[int] = (23, 27, 28)
+
+
+class DescriptorField(NamedTuple):
+    """Some bits in one 64-bit lane of the register that describes a DMA."""
+
+    lane: int
+    shift: int
+    width: int
 
 
 class Table(NamedTuple):
@@ -60,12 +84,20 @@ class Table(NamedTuple):
     rows: List[Row]
     unknown: Row
     zero: FrozenSet[int]
-    # Whether it has what compilers emit, so that analyses seldom meet an unknown word.
-    is_whole: bool
+    # Whether its rows are sure enough for the rewrites that need to know every use of a register.
+    is_whole: bool = False
+    convention: Convention = Convention()
+    # The name of the table for this chip's host code.
+    host: Optional[str] = None
+    descriptor: Mapping[str, DescriptorField] = {}
+    # The stack that a call of the vendor's stdio is taken to need.
+    stdio_stack: Optional[int] = None
 
 
-def parse_table(text: bytes) -> Table:
-    document = json.loads(text)
+@lru_cache(maxsize=None)
+def load_table(table_name: str) -> Table:
+    document = json.loads(shipped(f"isa/{table_name}.table.json"))
+    operations = json.loads(shipped("isa/operations.json"))["operations"]
     operands: Dict[str, Operand] = {f"${n}": Operand((), True, n) for n in range(32)}
     for name, field in document["registers"].items():
         operands[name] = Operand(field["bits"], True, field.get("first", 0))
@@ -75,17 +107,34 @@ def parse_table(text: bytes) -> Table:
     def named(names: str) -> List[Operand]:
         return [operands[name] for name in names.split()]
 
-    rows = [
-        Row(
-            *(name, int(row["mask"], 16), int(code, 16), row["does"]),
-            *(named(row["reads"]), named(row["writes"]), row.get("scale", 1), row.get("width", 0)),
+    def parse_row(name: str, row: Any) -> Row:
+        operation = operations.get(name, {})
+        return Row(
+            name=name,
+            mask=int(row["mask"], 16),
+            code=int(row["codes"][name], 16),
+            does=row["does"],
+            reads=named(row["reads"]),
+            writes=named(row["writes"]),
+            scale=row.get("scale", operation.get("scale", 1)),
+            width=row.get("width", 0),
+            operation=operation.get("does", ""),
+            is_narrow=operation.get("bits") == 32,
         )
-        for row in document["rows"]
-        for name, code in row["codes"].items()
-    ]
-    anything = named(document["unknown"])
-    unknown = Row("", 0, 0, kinds.OPAQUE, anything, anything)
-    return Table(rows, unknown, frozenset(document["zero"]), document["whole"])
+
+    unknown, roles = document["unknown"], document.get("convention", {})
+    return Table(
+        rows=[parse_row(name, row) for row in document["rows"] for name in row["codes"]],
+        unknown=Row("", 0, 0, kinds.OPAQUE, named(unknown["reads"]), named(unknown["writes"])),
+        zero=frozenset(document["zero"]),
+        is_whole=document["whole"],
+        convention=Convention(**{role.replace(" ", "_"): it for role, it in roles.items()}),
+        host=document.get("host"),
+        descriptor={
+            name: DescriptorField(*place) for name, place in document.get("descriptor", {}).items()
+        },
+        stdio_stack=document.get("stdio stack", {}).get("bytes"),
+    )
 
 
 def derive_table(model: Model) -> Table:
@@ -106,7 +155,7 @@ def derive_table(model: Model) -> Table:
             width = _SMALL_MODEL_LOADS.get(name, 0)
             rows.append(Row(name, form.opcode_mask, form.opcode, does, used[0], used[1], 1, width))
     anything = [Operand([(shift, 5)], True) for shift in range(28)]
-    return Table(rows, Row("", 0, 0, kinds.OPAQUE, anything, anything), frozenset([ZERO]), False)
+    return Table(rows, Row("", 0, 0, kinds.OPAQUE, anything, anything), frozenset([ZERO]))
 
 
 def _small_model_meaning(name: str) -> Tuple[str, str, str]:
@@ -136,7 +185,8 @@ def interpret(table: Table, row: Row, word: int) -> Instruction:
     reads, writes = (sum(1 << it for it in set(each) - {ZERO}) for each in (read, written))
     kind = _SYNONYMS.get(row.does, row.does)
     if kind == kinds.OPAQUE:
-        return Instruction(0, row.name, kind, reads, writes)
+        base = read[0] if row.width else ZERO
+        return Instruction(0, row.name, kind, reads, writes, base=base, width=row.width)
     has_base_alone = kind in (kinds.OFFSET, kinds.LOAD, kinds.JUMP, kinds.RETURN)
     first, base, third = ([ZERO] * has_base_alone + read + [ZERO] * 3)[:3]
     number = row.number.read(word) if row.number else 0
@@ -152,6 +202,19 @@ def interpret(table: Table, row: Row, word: int) -> Instruction:
         number = -number if kind == kinds.SUBTRACT else number
         kind, first, base = kinds.OFFSET, ZERO, first
     return Instruction(
-        *(number, row.name, kind, reads, writes, (*written, ZERO)[0], first, base, third),
-        *(row.scale, row.width, row.does.endswith(" block"), row.does == "unless zero"),
+        displacement=number,
+        name=row.name,
+        kind=kind,
+        reads=reads,
+        writes=writes,
+        result=written[0] if written else ZERO,
+        first=first,
+        base=base,
+        third=third,
+        scale=row.scale,
+        width=row.width,
+        is_block_access=row.does.endswith(" block"),
+        unless_zero=row.does == "unless zero",
+        operation=kind if kind in (kinds.ADD, kinds.SUBTRACT) else row.operation,
+        is_narrow=row.is_narrow,
     )

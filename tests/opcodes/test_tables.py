@@ -52,7 +52,7 @@ def test_alphas_table_agrees_with_binutils(space):
 
 
 def test_an_unknown_word_may_use_any_register_that_it_could_name():
-    found = SW26010.decoded[0x05 << 26 | 1 << 21 | 2 << 16 | 3 << 5 | 4]
+    found = SW26010.decoded[0x06 << 26 | 1 << 21 | 2 << 16 | 3 << 5 | 4]
     assert (found.kind, found.reads, found.writes) == ("opaque", 0b11110, 0b11110)
 
 

@@ -1,0 +1,42 @@
+"""What the runtime's functions do, from isa/runtime.json."""
+
+import json
+import re
+from functools import lru_cache
+from typing import Dict, NamedTuple, Optional, Sequence
+
+from swlink.system.files import shipped
+
+GET, PUT = "get", "put"
+ALLOCATE, ALLOCATE_THE_REST, FREE = "allocate", "allocate the rest", "free"
+ALLOCATE_IN_MAIN, COPY, FILL = "allocate in main memory", "copy", "fill"
+STDIO, DIVIDE, LAUNCH = "stdio", "divide", "launch"
+_UNSCOPED = re.compile(r"(?:slave_)?(?:_Z(\d+))?")
+
+
+class RuntimeFunction(NamedTuple):
+    name: str
+    does: str
+    # For a transfer, the meaning of each argument.
+    arguments: Sequence[str] = ()
+
+
+@lru_cache(maxsize=None)
+def _functions() -> Dict[str, RuntimeFunction]:
+    document = json.loads(shipped("isa/runtime.json"))
+    found = {
+        name: RuntimeFunction(name, row["direction"], row["arguments"].split())
+        for row in document.pop("transfers")
+        for name in row["names"].split()
+    }
+    del document["about"]
+    for does, names in document.items():
+        found.update((name, RuntimeFunction(name, does)) for name in names.split())
+    return found
+
+
+def runtime_function(symbol: str) -> Optional[RuntimeFunction]:
+    """The vendor's headers have no extern "C", so the symbol may be mangled."""
+    match = _UNSCOPED.match(symbol)
+    name = symbol[match.end() :] if match else symbol
+    return _functions().get(name[: int(match.group(1))] if match and match.group(1) else name)
