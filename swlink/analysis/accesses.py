@@ -1,12 +1,16 @@
-"""The loads and stores whose address the code itself forms to main memory."""
+"""The loads and stores whose address the routine itself forms to main memory."""
 
 from typing import Iterator, List, NamedTuple, Optional, Sequence
 
+from swlink.analysis import values as sources
 from swlink.analysis.facts import Facts
+from swlink.analysis.graphs import reachable
 from swlink.analysis.loads import GOT
-from swlink.analysis.values import FRAME, FROM_GP, Value
+from swlink.analysis.routines import Routine
+from swlink.analysis.values import FRAME, Value, Values
 from swlink.elf.image import SHF_WRITE
-from swlink.opcodes.instruction import LOAD, STORE, ZERO
+from swlink.elf.relocations import GPREL16, GPRELLOW
+from swlink.opcodes.instruction import ADD, LOAD, SELECT, STORE, SUBTRACT, ZERO
 
 CONSTANT, TABLE, GLOBAL = "constant", "table", "global"
 
@@ -22,33 +26,58 @@ class Access(NamedTuple):
 
 
 def find_accesses(facts: Facts) -> List[Access]:
-    found = [Access(it.site.address, GOT, False, it.value) for it in facts.loads if it.form == GOT]
-    return sorted([*found, *_data_accesses(facts)], key=lambda access: access.address)
+    """In all slave code. Only a routine that names some data can have one."""
+    code = facts.program.code
+    naming = [it.address for it in code.sites if not it.serves_only_calls]
+    naming += (row[0] for row in code.relocations([GPRELLOW, GPREL16]))
+    naming += () if facts.marks.has_relocations else (it.start for it in code.functions)
+    found = {
+        access.address: access
+        for routine in {facts.routines.holding(address) for address in naming}
+        for access in _data_accesses(facts, routine)
+    }
+    for site, _, form, value, _ in facts.loads:
+        found.update({site.address: Access(site.address, GOT, False, value)} if form == GOT else {})
+    return sorted(found.values(), key=lambda access: access.address)
 
 
-def _data_accesses(facts: Facts) -> Iterator[Access]:
-    flow, elf = facts.flow, facts.program.elf
-    loaded = {load.site.address: load.value for load in facts.loads}
-    for family in sorted(set(map(flow.family, flow.starts))):
-        for address, found, state in facts.routines.values(family).walk():
-            base = state.get(found.base)
-            # A load into $31 is a prefetch, or a no-op.
-            is_access = found.kind == STORE or (found.kind == LOAD and found.result != ZERO)
-            if not (is_access and base and _is_formed(base)) or address in loaded:
-                continue
-            # With a negative index, the sum can lie outside the section that is meant.
-            guesses = [base.number + found.displacement, base.number]
-            guesses += filter(None, map(loaded.get, sorted(base.origins)))
-            target = next(filter(elf.holding, guesses), None)
-            home = elf.holding(target) if target else None
-            if not home or home.flags & SHF_WRITE:
-                kind = GLOBAL
-            else:
-                kind = CONSTANT if base.is_exact else TABLE
-            yield Access(address, kind, found.kind == STORE, target, sorted(base.origins))
+def is_access(facts: Facts, address: int) -> bool:
+    """A load into $31 is a prefetch, or a no-op."""
+    found = facts.listing.at(address)
+    return found.kind != LOAD or found.result != ZERO
 
 
-def _is_formed(value: Value) -> bool:
-    if value.origins and max(value.origins) >= 0:
-        return True
-    return FROM_GP in value.origins and FRAME not in value.origins
+def _data_accesses(facts: Facts, routine: Routine) -> Iterator[Access]:
+    elf, ldm = facts.program.elf, facts.program.ldm
+    for address, (target, _) in routine.values.accesses.items():
+        if target.source is FRAME or not is_access(facts, address):
+            continue
+        bases = [it for it in _bases(facts, routine.values, target) if not ldm.holds(it.offset)]
+        formed = sorted((it.source.address, it.offset) for it in bases)
+        # With a negative index, the sum can lie outside the section that is meant.
+        guesses = [number for _, number in formed]
+        guesses += filter(None, (routine.values.formed.get(origin) for origin, _ in formed))
+        place = next(filter(elf.holding, guesses), None)
+        home = elf.holding(place) if place else None
+        if home:
+            kind = (
+                GLOBAL if home.flags & SHF_WRITE else TABLE if target.number is None else CONSTANT
+            )
+            origins = [origin for origin, _ in formed if origin]
+            yield Access(address, kind, facts.listing.at(address).kind == STORE, place, origins)
+
+
+def _bases(facts: Facts, values: Values, target: Value) -> List[Value]:
+    """The addresses that it is made from by adding an index."""
+
+    def parts(value: Value) -> Sequence[Value]:
+        source = value.source
+        given = values.inputs(source)
+        if source.kind == sources.COMPUTED:
+            found = facts.listing.at(source.address)
+            added = given[:2] if found.scale == 1 else given[1:2]
+            return {ADD: added, SUBTRACT: given[:1], SELECT: given[1:]}.get(found.kind, ())
+        is_passed_on = source.kind in (sources.MERGED, sources.UNRESOLVED)
+        return given if is_passed_on else given[1:] if source.kind == sources.RELOADED else ()
+
+    return [it for it in reachable([target], parts) if it.number and it.number >> 32 > 0]

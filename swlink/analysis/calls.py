@@ -1,137 +1,139 @@
-"""The call graph: who reaches what, how deep the stack gets, and how deep in loops a call lies."""
+"""The call graph: who reaches what, and how deep in loops a call lies."""
 
-from typing import AbstractSet, Dict, Iterable, List, NamedTuple, Optional, Set
+import re
+from typing import AbstractSet, Callable, Dict, Iterable, List, NamedTuple, Sequence, Set
 
-from swlink.analysis.frames import Call, Doubt, Frame, Frames
 from swlink.analysis.graphs import components, reachable
-from swlink.analysis.routines import Routines
+from swlink.analysis.kernels import Entries
+from swlink.analysis.routines import Call, Routine, Routines
+from swlink.names.launches import is_launch_code
 
-# A node that calls every function that a pointer may hold.
+# A node that calls every function that a pointer may hold, so that n calls make 2n edges.
 POINTER = -4
-RECURSION, POINTER_RECURSION = "recursion", "a call through a pointer, which may be recursion"
+# Every virtual class links these in, but only the C++ runtime calls them.
+_FOR_THE_RUNTIME = re.compile(
+    r"slave__ZNK?(10__cxxabiv1\d+__\w+|St9)type_info|slave___g(xx|cc)_personality"
+)
+_THE_RUNTIME = ("slave___dynamic_cast", "slave___cxa_call_unexpected", "slave__Unwind_")
 
 
-class Depth(NamedTuple):
-    """A lower bound if there is a doubt."""
-
-    size: int
-    # The next function on the deepest chain.
-    callee: Optional[int]
-    doubt: Optional[Doubt]
+class Edge(NamedTuple):
+    address: int
+    callee: int
+    # How much of the stack the caller holds meanwhile.
+    depth: int
 
 
 class CallGraph:
-    """Its nodes are the addresses at which functions are entered."""
+    """Its nodes are the addresses at which functions are entered, in slave code or not."""
 
     def __init__(
-        self, routines: Routines, pointer_targets: AbstractSet[int], proxies: AbstractSet[int]
+        self,
+        routines: Routines,
+        name: Callable[[int], str],
+        pointer_targets: AbstractSet[int] = frozenset(),
+        may_throw: bool = False,
     ) -> None:
-        """A proxy's call through a pointer is its kernel's launch, which is counted apart."""
-        self._routines, self._flow, self._proxies = routines, routines.flow, proxies
-        self._own = Frames(routines)
-        targets = [Call(0, target, 0) for target in sorted(pointer_targets)]
-        self._frames = {POINTER: Frame(0, targets)}
-        self._callees: Dict[int, List[int]] = {}
-        self._depths: Dict[int, Depth] = {}
+        self.routines, self._code, self._name = routines, routines.flow.code, name
+        self.pointer_targets, self._may_throw = sorted(pointer_targets), may_throw
+        self._edges = {POINTER: [Edge(0, target, 0) for target in self.pointer_targets]}
 
-    def frame(self, node: int) -> Frame:
-        """Its calls go to nodes."""
-        if node not in self._frames:
-            flow, frame = self._flow, self._own.of(node)
-            calls = []
-            for address, callee, depth in frame.calls:
-                if callee is None and node not in self._proxies:
-                    calls.append(Call(address, POINTER, depth))
-                elif callee is not None and flow.code.holds(callee):
-                    calls.append(Call(address, flow.entry(callee), depth))
-            self._frames[node] = Frame(frame.size, calls, frame.doubt)
-        return self._frames[node]
+    def calls(self, node: int) -> List[Call]:
+        """Handlers cannot run in a program where nothing can unwind the stack."""
+        if not self._code.holds(node):
+            return []
+        routine = self.routines.at(node)
+        if self._may_throw or not self.routines.flow.marks.pads:
+            return routine.calls
+        return [
+            it for it in routine.calls if routine.block_at(it.address) in routine.without_exceptions
+        ]
 
-    def launch_depth(self, proxy: int) -> int:
-        """How much of the stack a proxy holds while its kernel runs."""
-        return max((it.depth for it in self._own.of(proxy).calls if it.callee is None), default=0)
+    def launch(self, node: int) -> List[Call]:
+        """In a proxy, the one call through a pointer is the launch of its kernel."""
+        found = [call for call in self.calls(node) if call.callees is None]
+        return found if len(found) == 1 and self.is_launch_code(node) else []
 
-    def callees(self, node: int) -> List[int]:
-        if node not in self._callees:
-            self._callees[node] = [it.callee for it in self.frame(node).calls if it.callee]
-        return self._callees[node]
+    def is_launch_code(self, node: int) -> bool:
+        return self._code.holds(node) and is_launch_code(self._name(node))
+
+    def callees(self, node: int, call: Call) -> Sequence[int]:
+        if call.callees is not None:
+            return call.callees
+        return [] if self.launch(node) else [POINTER]
+
+    def edges(self, node: int) -> List[Edge]:
+        if node not in self._edges:
+            self._edges[node] = [
+                Edge(call.address, callee, call.depth)
+                for call in self.calls(node)
+                for callee in self.callees(node, call)
+            ]
+        return self._edges[node]
+
+    def successors(self, node: int) -> List[int]:
+        return [edge.callee for edge in self.edges(node)]
 
     def reached(self, roots: Iterable[int]) -> Set[int]:
-        return reachable(roots, self.callees) - {POINTER}
-
-    def depth(self, node: int) -> Depth:
-        def unmeasured(each: int) -> Iterable[int]:
-            return (callee for callee in self.callees(each) if callee not in self._depths)
-
-        for members in components([] if node in self._depths else [node], unmeasured):
-            self._measure(members)
-        return self._depths[node]
-
-    def chain(self, node: int) -> List[int]:
-        found: List[int] = []
-        step: Optional[int] = node
-        while step is not None:
-            found.append(step)
-            step = self.depth(step).callee
-        return [it for it in found if it != POINTER]
+        """The routines, without what lies outside the slave code."""
+        return set(filter(self._code.holds, reachable(roots, self.successors)))
 
     def entry_loop_depths(self, roots: Iterable[int]) -> Dict[int, int]:
-        """For each function that the roots reach, the most loops that a call of it lies in."""
+        """For each routine that the roots reach, the most loops that a call of it lies in."""
         depths: Dict[int, int] = {}
-        for members in reversed(list(components(roots, self.callees))):
+        for members in reversed(list(components(roots, self.successors))):
             inside = set(members)
             outer = max(depths.get(member, 0) for member in members)
             calls = [
-                (call.callee, self._routines.loop_depth(call.address) if call.address else 0)
+                (edge.callee, self._loop_depth(member, edge))
                 for member in members
-                for call in self.frame(member).calls
+                for edge in self.edges(member)
             ]
             # Functions that call each other share the deepest loop that one of those calls is in.
             outer += max((depth for callee, depth in calls if callee in inside), default=0)
             depths.update(dict.fromkeys(members, outer))
             for callee, depth in calls:
-                if callee and callee not in inside:
+                if callee not in inside:
                     depths[callee] = max(depths.get(callee, 0), outer + depth)
-        depths.pop(POINTER, None)
-        return depths
+        return {node: depth for node, depth in depths.items() if self._code.holds(node)}
 
-    def _measure(self, members: List[int]) -> None:
-        """Functions that all call each other, or a single one. What they call is measured."""
-        inside = set(members)
-        own = {member: self._outward(member, inside) for member in members}
-        callers: Dict[int, List[Call]] = {member: [] for member in members}
-        doubt = None
-        for member in sorted(members):
-            for call in self.frame(member).calls:
-                if call.callee in callers:
-                    callers[call.callee].append(Call(call.address, member, call.depth))
-                    # A cycle of tail calls takes no stack.
-                    if call.depth and not doubt:
-                        doubt = Doubt(
-                            call.address, POINTER_RECURSION if POINTER in inside else RECURSION
-                        )
-        doubt = doubt or next((it.doubt for it in own.values() if it.doubt), None)
-        # Each member can reach the deepest one, by the shortest chain at least.
-        deepest = max(members, key=lambda member: own[member].size)
-        self._depths[deepest] = own[deepest]._replace(doubt=doubt)
-        queue = [deepest]
-        for callee in queue:
-            for _, caller, depth in callers[callee]:
-                if caller is not None and caller not in self._depths:
-                    through = Depth(depth + self._depths[callee].size, callee, doubt)
-                    is_deeper = through.size > own[caller].size
-                    self._depths[caller] = (
-                        through if is_deeper else own[caller]._replace(doubt=doubt)
-                    )
-                    queue.append(caller)
+    def _loop_depth(self, node: int, edge: Edge) -> int:
+        return 0 if node == POINTER else len(self.routines.at(node).loops_around(edge.address))
 
-    def _outward(self, node: int, inside: Set[int]) -> Depth:
-        size, calls, doubt = self.frame(node)
-        deepest = None
-        for _, callee, depth in calls:
-            if callee is not None and callee not in inside:
-                below = self._depths[callee]
-                doubt = doubt or below.doubt
-                if depth + below.size > size or (depth + below.size == size and deepest is None):
-                    size, deepest = depth + below.size, callee
-        return Depth(size, deepest, doubt)
+
+def build_graph(
+    routines: Routines, name: Callable[[int], str], roots: List[int], entries: Entries
+) -> CallGraph:
+    """A pointer may hold what data or the host holds, and any address that running code takes."""
+    flow, may_throw = routines.flow, False
+    targets: Set[int] = set()
+    while True:
+        graph = CallGraph(routines, name, targets, may_throw)
+        nodes = reachable(roots, graph.successors)
+        running = [routines.at(it) for it in nodes if flow.code.holds(it)]
+        # To reach a handler, some code must set $30 in a way that is a doubt, or not be seen.
+        throws = bool(flow.marks.pads) and (
+            len(running) < len(nodes - {POINTER}) or any(routine.doubts for routine in running)
+        )
+        more: Set[int] = set()
+        if POINTER in nodes:
+            starting = map(routines.at, graph.reached(entries.runtime))
+            more = _taken(routines, [*running, *starting], entries.handed)
+        if more and not any(name(it.entry).startswith(_THE_RUNTIME) for it in running):
+            more = {it for it in more if not _FOR_THE_RUNTIME.match(name(it))}
+        if more <= targets and throws <= may_throw:
+            return graph
+        targets, may_throw = targets | more, may_throw or throws
+
+
+def _taken(routines: Routines, running: List[Routine], handed: AbstractSet[int]) -> Set[int]:
+    flow, found = routines.flow, set(handed)
+    starts = {part.start for routine in running for part in routine.parts}
+    for target, holders in flow.marks.holders.items():
+        if any(flow.code.holds(it) and flow.part(it).start in starts for it in holders):
+            found.add(target)
+    for routine in () if flow.marks.has_relocations else running:
+        found.update(it for it in routine.values.formed.values() if it and flow.code.holds(it))
+    # A label that its own function jumps to is no function.
+    inner = {it for it in found if flow.entry(it) != flow.part(it).start}
+    return found - {it for it in inner if routines.holding(it).is_label(it)}

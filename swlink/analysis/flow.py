@@ -1,22 +1,22 @@
-"""Where control goes from each instruction.
+"""Which words can run after which.
 
-The code is cut into parts, one for each function. Parts that branch into the middle of each other,
-as a function and its `.cold` half do, form a family, and are analysed together.
+A routine is all the code that can be reached from one entry, without following calls. So a `.cold`
+part, or a branch into a neighbour, is part of it because it is reached, and not because of a name.
 """
 
 from bisect import bisect_left, bisect_right
-from typing import AbstractSet, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Set
+from typing import Dict, Iterable, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
+from swlink.analysis.marks import Marks
 from swlink.opcodes.instruction import (
     BRANCH,
     CALLEE_ADDRESS,
     CONDITIONAL,
+    DIVISION_RETURN,
     GP,
-    HALT,
     JUMP,
     NOP,
     OFFSET,
-    RETURN,
     RETURN_ADDRESS,
     TRANSFERS,
     ZERO,
@@ -25,216 +25,204 @@ from swlink.program.code import Listing
 from swlink.system.lazy import lazy
 
 PAIR_BYTES = 8
+# A block with no words, after all others. Every switch goes to it and it goes to every case, so
+# that n switches with n cases make 2n edges.
+SWITCH = 1 << 64
 
 
-class Marks(NamedTuple):
-    """What symbols and relocations say about control flow."""
-
-    # Code addresses that have a global name.
-    named: AbstractSet[int] = frozenset()
-    # Code addresses that some code or data holds.
-    taken: AbstractSet[int] = frozenset()
-    # The targets in each run of jump-table entries.
-    jump_tables: Sequence[Sequence[int]] = ()
-    # Where a call through a register goes, by the call's address.
-    callees: Mapping[int, int] = {}
-    divisions: AbstractSet[int] = frozenset()
-    # Addresses in the functions that have exception handlers.
-    handled: Sequence[int] = ()
-    # The functions that each `.cold` part may belong to.
-    cold: Mapping[int, Sequence[int]] = {}
+class Block(NamedTuple):
+    addresses: range
+    successors: Sequence[int]
+    # The other functions that it goes on to.
+    tail_calls: Sequence[int] = ()
+    # Where an exception out of its last call lands.
+    pads: Sequence[int] = ()
 
 
 class Flow:
     def __init__(self, listing: Listing, marks: Marks) -> None:
         self.listing, self.marks, self.code, self.at = listing, marks, listing.code, listing.at
-        self.transfers = listing.where(lambda it: it.kind in TRANSFERS)
-        # Direct branches that are no calls, by target; and the callee of each call that has one.
-        self.sources: Dict[int, List[int]] = {}
-        self.callees = dict(marks.callees)
-        self._jumps: List[int] = []
-        self._self_locating: List[int] = []
-        self.unknown_calls: List[int] = []
-        for address in self.transfers:
-            self._sort_transfer(address)
-        code = self.code
-        self._called = set(filter(code.holds, {*self.callees.values(), *marks.named}))
-        starts = {it.start for it in code.functions} | {span.start for span in code.spans}
-        starts.update(it for it in self._called - starts if not code.function_at(it))
-        self.starts = sorted(filter(code.holds, starts))
-        self._leaders = {start: start for start in self.starts}
-        self._members: Dict[int, List[int]] = {}
-        self._join_families()
-        self._last_calls: Dict[int, int] = {}
+        self.convention = listing.machine.convention
+        self._sized = {function.start: function for function in self.code.functions}
 
-    def part(self, address: int) -> int:
-        return self.starts[bisect_right(self.starts, address) - 1]
-
-    def span(self, part: int) -> range:
-        position = bisect_right(self.starts, part)
-        end = self.code.spans[self.code.span_number(part)].stop & ~3
-        return range(part, min(end, *self.starts[position : position + 1], end), 4)
-
-    def family(self, address: int) -> int:
-        return self._leaders[self.part(address)]
-
-    def members(self, family: int) -> List[int]:
-        return self._members.get(family) or [family]
-
-    def within(self, addresses: List[int], span: range) -> List[int]:
-        return addresses[bisect_left(addresses, span.start) : bisect_left(addresses, span.stop)]
+    def part(self, address: int) -> range:
+        """The function that holds an address. Without a symbol, the code between two starts."""
+        function = self._sized.get(address) or self.code.function_at(address)
+        if function:
+            return range(function.start, function.end & ~3, 4)
+        position = bisect_right(self._edges, address)
+        return range(self._edges[position - 1], self._edges[position], 4)
 
     def entry(self, target: int) -> int:
         """The function that a branch past its gp pair enters."""
         start = target - PAIR_BYTES
-        has_pair = (
-            start in self._leaders and self.at(start).result == GP == self.at(start + 4).result
-        )
-        return start if has_pair and target not in self._leaders else target
+        if target in self._sized or not self.code.holds(target) or self.part(target).start != start:
+            return target
+        return start if self.at(start).result == GP == self.at(start + 4).result else target
 
-    @lazy
-    def entries(self) -> Set[int]:
-        """Where control may come from anywhere."""
-        labels = {it for it in self.marks.taken if self.family(it) in self.switches}
-        inner = self._called.union(self.marks.taken - labels)
-        return inner.union(it for it in self.starts if it not in self.marks.cold)
+    def callee(self, call: int) -> Optional[int]:
+        """As far as the instruction and its relocation tell."""
+        found = self.at(call)
+        return found.target(call) if found.kind == BRANCH else self.marks.callees.get(call)
 
-    @lazy
-    def switches(self) -> Set[int]:
-        """The families that jump through a register, other than to leave."""
-        marked = {self.family(it) for run in self.marks.jump_tables for it in run}
-        return {
-            self.family(address)
-            for address in self._jumps
-            if self.at(address).base != RETURN_ADDRESS or self.family(address) in marked
-        }
-
-    @lazy
-    def labels(self) -> Dict[int, List[int]]:
-        """Where each family's switches go. None is known for one that works out its own address."""
-        found: Dict[int, Set[int]] = {}
-        inner = (it for it in self.marks.taken if it not in self._leaders or it in self.marks.cold)
-        for label in set(inner).union(*self.marks.jump_tables):
-            found.setdefault(self.family(label), set()).add(label)
-        unknown = set(map(self.family, self._self_locating))
-        return {it: sorted(found[it]) for it in (self.switches & found.keys()) - unknown}
-
-    @lazy
-    def wild(self) -> Set[int]:
-        """The families in which control may go to places that nothing names."""
-        return (self.switches - self.labels.keys()).union(map(self.family, self._self_locating))
-
-    def cases(self, family: int) -> List[int]:
-        """The labels, or for want of them, the start of every block."""
-        if family in self.labels:
-            return self.labels[family]
-        spans = map(self.span, self.members(family))
-        return [address for span in spans for address in span[1:] if self.starts_block(address)]
-
-    def is_case(self, address: int) -> bool:
-        family = self.family(address)
-        if family in self.labels:
-            return address in self._all_labels
-        return family in self.switches and self.starts_block(address)
-
-    @lazy
-    def _all_labels(self) -> Set[int]:
-        return set().union(*self.labels.values())
-
-    def starts_block(self, address: int) -> bool:
-        return address in self.sources or not self.falls_through(address - 4)
-
-    def is_switch(self, address: int) -> bool:
-        found = self.at(address)
-        return (
-            found.kind == JUMP
-            and found.result == ZERO
-            and found.base != CALLEE_ADDRESS
-            and address not in self.callees
-            and self.family(address) in self.switches
-        )
-
-    def is_return(self, address: int) -> bool:
-        found = self.at(address)
-        if found.kind not in (JUMP, RETURN) or found.is_call or found.base == CALLEE_ADDRESS:
+    def is_division(self, call: int) -> bool:
+        if self.at(call).result != DIVISION_RETURN:
             return False
-        return address not in self.callees and not self.is_switch(address)
+        divisions = self.marks.divisions
+        return call in divisions or self.entry(self.callee(call) or 0) in divisions
 
-    def falls_through(self, address: int) -> bool:
+    def is_padding(self, address: int) -> bool:
+        """After a call that does not return, GCC still restores gp."""
         found = self.at(address)
-        if found.kind in (JUMP, RETURN, BRANCH) and found.result == ZERO:
-            return found.kind == BRANCH and not found.displacement
-        if found.kind == HALT or address + 4 in self.marks.cold:
-            return False
-        return not found.is_call or address != self._last_call(self.part(address))
+        is_gp = (found.kind, found.result) == (OFFSET, GP)
+        return found.kind == NOP or is_gp or not self.code.word(address)
 
-    def successors(self, address: int) -> List[int]:
-        """Stepping over calls, and into tail calls. Not a switch's cases, which many may share."""
-        found = self.at(address)
-        following = [address + 4] if self.falls_through(address) else []
-        if found.kind in TRANSFERS and found.result == ZERO:
-            if found.kind in (BRANCH, CONDITIONAL):
-                following.append(found.target(address))
-            elif address in self.callees:
-                following.append(self.callees[address])
-        return following
+    def pads(self, call: int) -> List[int]:
+        pads = self.marks.pads
+        position = bisect_right(self._pad_starts, call) - 1
+        return [pads[position].address] if pads and call in pads[position].calls else []
 
-    def _sort_transfer(self, address: int) -> None:
-        found = self.at(address)
-        if found.kind in (BRANCH, CONDITIONAL):
-            if found.is_call:
-                self.callees[address] = found.target(address)
-            elif found.result == ZERO:
-                self.sources.setdefault(found.target(address), []).append(address)
-            elif not self._sets_gp(address + 4):
-                self._self_locating.append(address)
-        elif found.kind != HALT and address not in self.callees:
-            if found.is_call or found.base == CALLEE_ADDRESS:
-                self.unknown_calls.append(address)
-            elif found.kind == JUMP:
-                self._jumps.append(address)
-
-    def _sets_gp(self, address: int) -> bool:
-        return self.code.holds(address) and self.at(address).result == GP
-
-    def _last_call(self, part: int) -> int:
-        """The call that ends a function, and so does not return; or 0."""
-        if part not in self._last_calls:
-            function = self.code.function_at(part)
-            self._last_calls[part] = 0
-            span = self.span(part)
-            for address in reversed(span[: (function.end - part) // 4] if function else span):
-                found = self.at(address)
-                if found.kind != NOP and (found.kind, found.result) != (OFFSET, GP):
-                    self._last_calls[part] = address if found.result == RETURN_ADDRESS else 0
-                    break
-        return self._last_calls[part]
-
-    def _join_families(self) -> None:
-        for parts in self._related_parts():
-            leaders = sorted({self._leaders[it] for it in parts}, key=self._family_size)
-            for joining in leaders[:-1]:
-                members = self._members.pop(joining, [joining])
-                self._members.setdefault(leaders[-1], leaders[-1:]).extend(members)
-                self._leaders.update(dict.fromkeys(members, leaders[-1]))
-
-    def _family_size(self, family: int) -> int:
-        return len(self.members(family))
-
-    def _related_parts(self) -> Iterator[Sequence[int]]:
-        for cold, owners in self.marks.cold.items():
-            yield [cold, *owners]
-        for target, sources in self.sources.items():
-            if not self.code.holds(target):
+    def blocks(self, entry: int, jumps: Mapping[int, Sequence[int]]) -> Dict[int, Block]:
+        """`jumps` gives the targets of the jumps through a register, and those of SWITCH."""
+        runs: Dict[int, Tuple[int, List[int]]] = {}
+        pending = [entry]
+        while pending:
+            start = pending.pop()
+            if start not in runs:
+                runs[start] = (
+                    (start, list(jumps[start])) if start == SWITCH else self._run(start, jumps)
+                )
+                pending += (it for it in runs[start][1] if not self._leaves(entry, it))
+        blocks = {}
+        starts = sorted(runs)
+        for start, following in zip(starts, [*starts[1:], SWITCH]):
+            end, targets = runs[start]
+            if following < end:
+                blocks[start] = Block(range(start, following, 4), [following])
                 continue
-            home = self.part(target)
-            for source in sources:
-                if self.part(source) != home:
-                    is_entry = self.entry(target) == home and home not in self.marks.cold
-                    if not is_entry or self.at(source).kind == CONDITIONAL:
-                        yield home, self.part(source)
-        # A label in a part that has no switch belongs to the table beside it.
-        switching = set(map(self.part, self._jumps))
-        for run in self.marks.jump_tables:
-            parts = list(map(self.part, run))
-            yield from (pair for pair in zip(parts, parts[1:]) if not switching.issuperset(pair))
+            blocks[start] = Block(
+                addresses=range(start, end, 4),
+                successors=[it for it in targets if it in runs],
+                tail_calls=[it for it in targets if it not in runs],
+                pads=self.pads(end - 4) if end > start and self.at(end - 4).is_call else (),
+            )
+        return blocks
+
+    def cases(self, parts: Iterable[range]) -> List[int]:
+        """The labels that jump tables name in these parts, and their neighbours in no other."""
+        numbers = {n for part in parts for it in within(self._cases, part) for n in self._runs[it]}
+        starts = {part.start for part in parts}
+
+        def is_own(label: int) -> bool:
+            function = self.code.function_at(label)
+            return not function or function.start in starts or function.start in self.marks.cold
+
+        return sorted({it for n in numbers for it in self.marks.jump_tables[n] if is_own(it)})
+
+    def labels(self, part: range) -> List[int]:
+        """The addresses inside a part that some code or data holds."""
+        inside = within(self._held, range(part.start + 4, part.stop))
+        is_cold = part.start in self.marks.cold and part.start in self.marks.holders
+        return [part.start, *inside] if is_cold else inside
+
+    def ways_in(self, span: range) -> List[Tuple[int, int]]:
+        """The source and target of each branch or named call that goes into the span."""
+        targets = within(self._targets, span)
+        return [(source, target) for target in targets for source in self._sources[target]]
+
+    def names(self, span: range) -> List[int]:
+        return within(self._named, span)
+
+    @lazy
+    def pointer_calls(self) -> List[int]:
+        jumps = self.listing.where(lambda it: it.kind == JUMP)
+        return [address for address in jumps if address not in self.marks.callees]
+
+    def _leaves(self, entry: int, target: int) -> bool:
+        if target == SWITCH:
+            return False
+        if not self.code.holds(target):
+            return True
+        start = self.entry(target)
+        if start == entry or start in self.marks.cold:
+            return False
+        return start in self._sized or (not self.code.function_at(start) and start in self._starts)
+
+    def _run(self, start: int, jumps: Mapping[int, Sequence[int]]) -> Tuple[int, List[int]]:
+        """The end of the words that run one after another, and where control goes from there."""
+        stop, last_call = self.part(start).stop, None
+        for address, found in self.listing.run(start, stop):
+            if found.kind in TRANSFERS:
+                if found.is_call:
+                    last_call = address
+                    if self._pad_starts and self.pads(address):
+                        onward = [] if self._ends_in(address, stop) else [address + 4]
+                        return address + 4, [*self.pads(address), *onward]
+                elif found.kind == CONDITIONAL:
+                    return address + 4, [address + 4, found.target(address)]
+                elif found.kind == BRANCH:
+                    return address + 4, [found.target(address)]
+                else:
+                    return address + 4, list(jumps.get(address, ()))
+        return stop, [] if last_call is not None and self._ends_in(last_call, stop) else [stop]
+
+    def _ends_in(self, call: int, stop: int) -> bool:
+        """A call that ends its function does not return."""
+        is_usual = self.at(call).result == RETURN_ADDRESS
+        return is_usual and all(map(self.is_padding, range(call + 4, stop, 4)))
+
+    @lazy
+    def _sources(self) -> Dict[int, List[int]]:
+        found: Dict[int, List[int]] = {}
+        for address in self.listing.where(lambda it: it.kind in (BRANCH, CONDITIONAL)):
+            found.setdefault(self.at(address).target(address), []).append(address)
+        for address, callee in self.marks.callees.items():
+            found.setdefault(callee, []).append(address)
+        return found
+
+    @lazy
+    def _starts(self) -> Set[int]:
+        """Of the functions that have no symbol with a size."""
+        pairs = (it for it in self.code.gp_pairs if self.at(it).base == CALLEE_ADDRESS)
+        calls = self.listing.where(lambda it: it.kind == BRANCH and it.result != ZERO)
+        called = {self.at(it).target(it) for it in calls if self.at(it).is_call}
+        starts = called.union(pairs, self.marks.named, self.marks.callees.values())
+        starts = {it for it in starts if self.code.holds(it) and not self.code.function_at(it)}
+        return starts - {it + PAIR_BYTES for it in starts if it in self.code.gp_pairs}
+
+    @lazy
+    def _edges(self) -> List[int]:
+        spans = [*self.code.spans, *(range(it.start, it.end) for it in self.code.functions)]
+        return sorted(self._starts.union(*((it.start, it.stop & ~3) for it in spans)))
+
+    @lazy
+    def _runs(self) -> Dict[int, Set[int]]:
+        found: Dict[int, Set[int]] = {}
+        for number, labels in enumerate(self.marks.jump_tables):
+            for label in labels:
+                found.setdefault(label, set()).add(number)
+        return found
+
+    @lazy
+    def _cases(self) -> List[int]:
+        return sorted(self._runs)
+
+    @lazy
+    def _held(self) -> List[int]:
+        return sorted(self.marks.holders)
+
+    @lazy
+    def _named(self) -> List[int]:
+        return sorted(self.marks.named)
+
+    @lazy
+    def _targets(self) -> List[int]:
+        return sorted(self._sources)
+
+    @lazy
+    def _pad_starts(self) -> List[int]:
+        return [pad.calls.start for pad in self.marks.pads or ()]
+
+
+def within(addresses: List[int], span: range) -> List[int]:
+    return addresses[bisect_left(addresses, span.start) : bisect_left(addresses, span.stop)]

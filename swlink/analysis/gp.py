@@ -5,25 +5,34 @@ no longer says where objects begin. The nearest gp pair is no guide: it may be a
 and sw5cc folds a distance into the pairs that it moves. So gp is proved function by function.
 """
 
+from bisect import bisect_right
 from functools import lru_cache
-from typing import Dict, List, Optional, Set, Tuple
+from typing import Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 from swlink.elf.relocations import BRANCHES, LITERAL
-from swlink.elf.symbols import STT_SECTION
+from swlink.elf.symbols import STT_FUNC, STT_SECTION
 from swlink.opcodes.instruction import (
     BRANCH,
     CALLEE_ADDRESS,
     CONDITIONAL,
     GP,
     LOAD,
+    OFFSET,
     RETURN_ADDRESS,
 )
 from swlink.opcodes.model import Model
 from swlink.program.code import Function, Listing, Site, SlaveCode
 from swlink.program.program import Program
+from swlink.system.lazy import lazy
 
 _GP_BIAS = 0x8000
 _LARGEST_GOT = 0x10000
+
+
+class Evidence(NamedTuple):
+    gp: Optional[int]
+    # The branches that lead, one function at a time, to the function that shows it.
+    branches: Tuple[int, ...] = ()
 
 
 def pair_value(code: SlaveCode, model: Model, address: int, base: int) -> Optional[int]:
@@ -53,7 +62,6 @@ class GpFinder:
         model = self._model = listing.machine.model
         self._by_function: Dict[Function, Optional[int]] = {}
         self._positions: Optional[Dict[int, List[int]]] = None
-        self._relatives: Optional[Dict[Function, Set[Function]]] = None
         self._at_entry = {
             function: pair_value(self._code, model, function.start, CALLEE_ADDRESS)
             for function in self._code.functions
@@ -68,21 +76,57 @@ class GpFinder:
         if self.only:
             return self.only
         function = self._code.function_at(address)
-        return function and (self._at_entry[function] or self._search(function))
+        return function and (self._at_entry[function] or self.evidence(function).gp)
 
     def some_got_holds(self, value: int, displacement: int) -> bool:
         return any(self._program.got_entry(gp + displacement) == value for gp in self.known)
 
-    def _search(self, function: Function) -> Optional[int]:
-        """Its own evidence, else that of the nearest functions that must share its object."""
-        ring, seen = {function}, {function}
+    def possible(self, address: int) -> Iterable[int]:
+        """For any place in the file: the gp of its object, or else all that it may be."""
+        gp = self.at(address)
+        if gp:
+            return [gp]
+        starts, entries = self._host_entries
+        position = bisect_right(starts, address) - 1
+        end, gp = entries[starts[position]] if position >= 0 else (0, None)
+        return [gp] if gp and address < end else self._all
+
+    def evidence(self, function: Function) -> Evidence:
+        """Its own, else that of the nearest functions that must share its object."""
+        ring: Dict[Function, Tuple[int, ...]] = {function: ()}
+        seen = {function}
         while ring:
-            found = set(filter(None, map(self._own, ring)))
+            found = {self._own(member): path for member, path in ring.items() if self._own(member)}
             if found:
-                return found.pop() if len(found) == 1 else None
-            ring = {other for member in ring for other in self._relatives_of(member)} - seen
-            seen |= ring
-        return None
+                return Evidence(*found.popitem()) if len(found) == 1 else Evidence(None)
+            ring = {
+                other: (*path, branch)
+                for member, path in ring.items()
+                for other, branch in self._relatives.get(member, {}).items()
+                if other not in seen
+            }
+            seen.update(ring)
+        return Evidence(None)
+
+    @lazy
+    def _host_entries(self) -> Tuple[List[int], Dict[int, Tuple[int, Optional[int]]]]:
+        """The starts of the host's functions, and for each its end and the gp that it sets."""
+        program, decoded = self._program, self._listing.machine.host_decoded
+        symbols, entries = program.symbols, {}
+        for index in range(len(symbols)):
+            start = symbols.values[index]
+            if symbols.kind(index) == STT_FUNC and not self._code.holds(start):
+                words = memoryview(program.elf.read(start, 8) or bytes(8)).cast("I")
+                high, low = (decoded[word] for word in words)
+                shape = [(it.kind, it.result, it.base) for it in (high, low)]
+                is_pair = shape == [(OFFSET, GP, CALLEE_ADDRESS), (OFFSET, GP, GP)]
+                gp = start + high.displacement + low.displacement if is_pair else None
+                entries[start] = start + symbols.sizes[index], gp
+        return sorted(entries), entries
+
+    @lazy
+    def _all(self) -> Set[int]:
+        return self.known.union(filter(None, (gp for _, gp in self._host_entries[1].values())))
 
     def _own(self, function: Function) -> Optional[int]:
         if function not in self._by_function:
@@ -120,15 +164,8 @@ class GpFinder:
                 possible = fitting if possible is None else possible & fitting
         return possible.pop() if possible and len(possible) == 1 else None
 
-    def _relatives_of(self, function: Function) -> Set[Function]:
-        if self._relatives is None:
-            self._relatives = {}
-            for one, other in self._same_gp_branches():
-                self._relatives.setdefault(one, set()).add(other)
-                self._relatives.setdefault(other, set()).add(one)
-        return self._relatives.get(function, set())
-
-    def _same_gp_branches(self) -> List[Tuple[Function, Function]]:
+    @lazy
+    def _relatives(self) -> Dict[Function, Dict[Function, int]]:
         """Branches that cannot have left their object, such as those to and from a .cold part."""
         code = self._code
         # Only a section symbol proves it. ld may make another object's hidden symbol local, and
@@ -139,7 +176,7 @@ class GpFinder:
         }
         # A call that --relax made direct has no branch relocation, and may go anywhere.
         stays.update((address, False) for site in code.sites for address in site.calls)
-        found = []
+        found: Dict[Function, Dict[Function, int]] = {}
         for address in self._listing.where(lambda it: it.kind in (BRANCH, CONDITIONAL)):
             branch = self._listing.at(address)
             target = branch.target(address)
@@ -148,5 +185,6 @@ class GpFinder:
                 # With no relocation the assembler resolved it, unless the word is just data.
                 is_call = branch.result == RETURN_ADDRESS and target == destination.start
                 if stays.get(address, is_call and code.has_relocations):
-                    found.append((source, destination))
+                    found.setdefault(source, {})[destination] = address
+                    found.setdefault(destination, {})[source] = address
         return found

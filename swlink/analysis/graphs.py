@@ -1,11 +1,11 @@
 """Two walks over a directed graph. Neither recurses, since call chains can be thousands long."""
 
-from typing import Callable, Dict, Iterable, Iterator, List, Set
+from typing import Callable, Dict, Iterable, Iterator, List, Set, TypeVar
 
-Successors = Callable[[int], Iterable[int]]
+_Node = TypeVar("_Node")
 
 
-def reachable(roots: Iterable[int], successors: Successors) -> Set[int]:
+def reachable(roots: Iterable[_Node], successors: Callable[[_Node], Iterable[_Node]]) -> Set[_Node]:
     seen = set(roots)
     pending = list(seen)
     while pending:
@@ -16,7 +16,9 @@ def reachable(roots: Iterable[int], successors: Successors) -> Set[int]:
     return seen
 
 
-def components(roots: Iterable[int], successors: Successors) -> Iterator[List[int]]:
+def components(
+    roots: Iterable[int], successors: Callable[[int], Iterable[int]]
+) -> Iterator[List[int]]:
     """The strongly connected components, each after all that it reaches, by Tarjan's method."""
     finished = 1 << 62
     lowest: Dict[int, int] = {}

@@ -3,6 +3,7 @@
 from typing import Iterator, List, Optional, Tuple
 
 from swlink.analysis.facts import Facts
+from swlink.analysis.kernels import calls_from_host
 from swlink.elf.image import SHF_EXECINSTR, SHT_NOBITS
 from swlink.elf.relocations import BRANCHES
 from swlink.names.demangle import demangle
@@ -17,7 +18,7 @@ def find_hazards(facts: Facts) -> List[str]:
     program = facts.program
     into_slave = [
         (program.labels.nearest(address), program.symbols.name(symbol) or "a static slave function")
-        for address, symbol in facts.references.host_calls
+        for address, symbol in calls_from_host(program, facts.marks).items()
     ]
     found = [
         _describe(

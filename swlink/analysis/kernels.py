@@ -1,132 +1,151 @@
 """The kernels: the slave functions whose address the host takes."""
 
 import re
-from typing import Dict, List, NamedTuple, Set, Tuple
+from typing import Dict, List, NamedTuple, Optional, Set
 
+from swlink.analysis.gp import GpFinder
+from swlink.analysis.launches import Launches
 from swlink.analysis.loads import Load
-from swlink.analysis.references import References, gp_relative
-from swlink.elf.relocations import GPREL16, GPRELHIGH, GPRELLOW, relocations_naming
+from swlink.analysis.marks import Marks
+from swlink.elf import relocations as rela
+from swlink.elf.image import SHF_EXECINSTR, SHT_NOBITS
 from swlink.elf.symbols import STB_LOCAL
-from swlink.names.demangle import PREFIX, demangle
-from swlink.names.launches import is_proxy, launched_type
+from swlink.names.demangle import PREFIX
+from swlink.names.launches import TYPED_LAUNCHER, VISIBLE_MARK, is_proxy
+from swlink.opcodes.instruction import GP, LOAD
+from swlink.program.labels import Label
 from swlink.program.program import Program
 
 # The vendor's runtime starts these itself.
 _RUNTIME = re.compile(r"slave_(start|\w*Waiting_For_Task\w*|_MPE_\w+)")
-_TYPE_INFO = re.compile(r"slave__ZNK?(10__cxxabiv1\d+__\w+|St9)type_info")
-_TYPE_INFO_USERS = (
-    "slave___dynamic_cast",
-    "slave___gxx_personality",
-    "slave___cxa_call_unexpected",
-)
+
+
+class Kernel(NamedTuple):
+    # Those that may start it.
+    proxies: List[int]
+    # Whether the host may also start it with no proxy.
+    is_direct: bool = True
 
 
 class Entries(NamedTuple):
-    # Each user's kernel, with the proxies that may start it.
-    kernels: Dict[int, List[int]]
+    kernels: Dict[int, Kernel]
     runtime: Set[int]
-    proxies: Set[int]
-    # What a call through a pointer may reach.
-    pointer_targets: Set[int]
+    # The code addresses that data holds, or that the host may hand to slave code.
+    handed: Set[int]
+    # The host instructions that take each address.
+    by_host: Dict[int, List[int]]
 
 
 def find_entries(
-    program: Program, references: References, loads: List[Load], gp: int, promised: Set[int]
+    program: Program, marks: Marks, gps: GpFinder, loads: List[Load], promised: Set[int]
 ) -> Entries:
     """`promised` are functions that the host will name once the aliases are in place."""
-    name = program.labels.function
-    in_host_data = _held_for_the_host(program, references, loads, gp)
-    taken = promised.union(references.by_host, map(references.by_data.__getitem__, in_host_data))
-    held = references.by_slave.union(references.by_data.values())
-    proxies = {entry for entry in taken | held if is_proxy(name(entry))}
+    name, labels = program.labels.function, program.labels
+    by_host: Dict[int, List[int]] = {}
+    in_data: Dict[int, int] = {}
+    for target, holders in marks.holders.items():
+        for holder in holders:
+            home = program.elf.holding(holder)
+            if home and not home.flags & SHF_EXECINSTR:
+                in_data[holder] = target
+            elif home and not home.is_slave_code:
+                by_host.setdefault(target, []).append(holder)
+    if not marks.has_relocations:
+        by_host = {target: [] for target in _loaded_by_host(program, gps, loads)}
+    launchers = _launchers(program, marks, by_host)
+    taken = promised.union(by_host, _in_host_tables(program, marks, in_data))
+    taken -= {it for it in taken if program.code.function_at(it) and not labels.starts_symbol(it)}
+    proxies = {it for it in taken.union(in_data.values()) if is_proxy(name(it))}
     runtime = {entry for entry in taken if _RUNTIME.fullmatch(name(entry))}
-    users = [] if program.is_stripped else sorted(taken - proxies - runtime)
-    typed, passed = _match_proxies(
-        program, [it for it in users if it not in references.launched], proxies
-    )
-    # The host may hand a function to a kernel, to be called there.
-    started = (
-        references.launched.union(it for it in typed if typed[it] and "_Z" in name(it)) - passed
-    )
-    in_slave_data = {it for at, it in references.by_data.items() if at not in in_host_data}
-    targets = references.by_slave | ((in_slave_data | set(users)) - started)
-    kernels = {entry: typed.get(entry, []) for entry in users}
-    return Entries(kernels, runtime, proxies, targets - proxies - runtime)
-
-
-def is_type_info_method(symbol: str) -> bool:
-    """Every virtual class links these in, but only the C++ runtime calls them."""
-    return bool(_TYPE_INFO.match(symbol))
-
-
-def uses_type_info(symbol: str) -> bool:
-    return is_type_info_method(symbol) or symbol.startswith(_TYPE_INFO_USERS)
-
-
-def _match_proxies(
-    program: Program, kernels: List[int], proxies: Set[int]
-) -> Tuple[Dict[int, List[int]], Set[int]]:
-    """By parameter list: each kernel's proxies, and the kernels that fit a pointer parameter.
-
-    An extern "C" name shows no parameters, so any proxy may be its own.
-    """
-    if not proxies:
-        return {}, set()
-    symbols = program.symbols
-    named = [(at, symbols.name(n)) for n, at in enumerate(symbols.values) if at in proxies]
-    own_names = {kernel: program.labels.function(kernel) for kernel in kernels}
-    readable = demangle([*(name for _, name in named), *own_names.values()])
-    lists = {(at, launched_type(readable[name]).partition("(")[2]) for at, name in named}
-    passed = {
-        kernel
-        for kernel, name in own_names.items()
-        if any(f")({readable[name].partition('(')[2]}" in parameters for _, parameters in lists)
+    # Nothing reads what ATHREAD_VISIBLE defines.
+    held = {it for at, it in in_data.items() if VISIBLE_MARK not in (labels.symbol(at) or "")}
+    handed = held.union(it for it in by_host if launchers.get(it) is None) - proxies - runtime
+    kernels = {
+        entry: _kernel(program, None if entry in handed else launchers.get(entry), proxies, by_host)
+        for entry in ([] if program.is_stripped else sorted(taken - proxies - runtime))
     }
-    matched = {
-        kernel: sorted(
-            {
-                proxy
-                for proxy, parameters in lists
-                if "(" not in readable[name]
-                or (parameters and readable[name].endswith("(" + parameters))
-            }
-            # A template's name spells its parameters by their numbers.
-            or (proxies if readable[name].partition("(")[0].endswith(">") else ())
-        )
-        for kernel, name in own_names.items()
-    }
-    return matched, passed
+    return Entries(kernels, runtime, handed, by_host)
 
 
-def _held_for_the_host(
-    program: Program, references: References, loads: List[Load], gp: int
-) -> Set[int]:
-    """The words of data in a host's table of kernels, and not in a slave's vtable or the like."""
-    if not references.by_data or not program.elf.has_kept_relocations:
-        return set()
+def _launchers(
+    program: Program, marks: Marks, by_host: Dict[int, List[int]]
+) -> Dict[int, Optional[Set[int]]]:
+    """For each address that host code takes, its launchers, or None if it has any other use."""
+    found: Dict[int, Optional[Set[int]]] = {}
+    mentions = {it.address: it for it in marks.code_mentions if it.is_in_host_code}
+    launches = Launches(program, marks.mentions) if mentions else None
+    for target, holders in by_host.items() if launches else ():
+        each = [launches.launchers(mentions[it]) for it in holders if launches]
+        found[target] = None if None in each else set().union(*filter(None, each))
+    return found
+
+
+def _kernel(
+    program: Program,
+    launchers: Optional[Set[int]],
+    proxies: Set[int],
+    by_host: Dict[int, List[int]],
+) -> Kernel:
+    """A typed launcher names its own proxy. Where the launch is not seen, it may be any."""
+    if launchers is None:
+        return Kernel(sorted(proxies))
+    symbols, own = program.symbols, set()
+    typed = [it for it in launchers if symbols.name(it).startswith(TYPED_LAUNCHER)]
+    for launcher in typed:
+        body = range(symbols.values[launcher], symbols.values[launcher] + symbols.sizes[launcher])
+        own |= {it for it in proxies if any(at in body for at in by_host.get(it, ()))} or proxies
+    return Kernel(sorted(own), is_direct=len(typed) < len(launchers) or not own)
+
+
+def _in_host_tables(program: Program, marks: Marks, in_data: Dict[int, int]) -> Set[int]:
+    """The functions in a host's table of kernels, and not in a slave's vtable or the like."""
     labels, symbols = program.labels, program.symbols
-    rows = program.code.relocations([GPRELHIGH, GPRELLOW, GPREL16])
-    formed = {gp + distance for _, distance in gp_relative(program, rows)}
-    formed.update(load.value for load in loads if load.value)
-    used_by_slave = set(map(labels.holding, formed))
-    holders = {
-        address: label
-        for address, label in zip(references.by_data, map(labels.holding, references.by_data))
-        if label
-        and label not in used_by_slave
-        and labels.starts_symbol(references.by_data[address])
+    tables = {at: labels.holding(at) for at, it in in_data.items() if labels.starts_symbol(it)}
+    names = {it: symbols.name(it.symbol) for it in tables.values() if it}
+    wanted = {
+        it for it, name in names.items() if not name.startswith(PREFIX) and VISIBLE_MARK not in name
     }
-    wanted = {label.symbol for label in holders.values()}
-    named_outside = {
-        table.symbols[row]
-        for _, table, numbers in relocations_naming(program.elf, wanted, skip_slave_code=True)
-        for row in numbers
+    if not wanted or not marks.has_relocations:
+        return set()
+    homes = list({it for it in (symbols.section(label.symbol) for label in wanted) if it})
+    by_host: Set[Optional[Label]] = set()
+    by_slave: Set[Optional[Label]] = set()
+    by_data: Set[Optional[Label]] = set()
+    for mention in marks.mentions.of(set(symbols.inside(homes))):
+        side = by_host if mention.is_in_host_code else by_data if mention.is_in_data else by_slave
+        side.update(map(labels.holding, mention.values or ()))
+    local = {label for label in wanted if symbols.binding(label.symbol) == STB_LOCAL}
+    hosts = wanted & (by_host | ((local | by_data) - by_slave))
+    return {in_data[at] for at, label in tables.items() if label in hosts}
+
+
+def _loaded_by_host(program: Program, gps: GpFinder, loads: List[Load]) -> Set[int]:
+    """Without relocations: the GOT's entries that start a function, if not slave code's alone."""
+    elf, machine = program.elf, program.machine
+    host = [it for it in elf.sections if it.flags & SHF_EXECINSTR and not it.is_slave_code]
+    words = set().union(*(elf.words(it) for it in host if it.kind != SHT_NOBITS))
+    starts = {function.start for function in program.code.functions}
+    entries = {
+        program.got_start + 8 * number: value
+        for number, value in enumerate(program.got)
+        if value in starts or (not starts and program.code.holds(value))
+    }
+    read = [machine.host_decoded[word] for word in words] if machine and entries else []
+    distances = {it.displacement for it in read if (it.kind, it.base) == (LOAD, GP)}
+    by_slave = {load.value for load in loads}
+    return {
+        value
+        for place, value in entries.items()
+        if value not in by_slave or not gps.only or place - gps.only in distances
     }
 
-    def is_hosts(symbol: int) -> bool:
-        name = symbols.name(symbol)
-        if name.startswith(PREFIX) or "swlink_visible_" in name:
-            return False
-        return symbols.binding(symbol) == STB_LOCAL or symbol in named_outside
 
-    return {address for address, label in holders.items() if is_hosts(label.symbol)}
+def calls_from_host(program: Program, marks: Marks) -> Dict[int, int]:
+    """The symbol that each host instruction names, if it calls slave code."""
+    found = {it.address: it.symbol for it in marks.code_mentions if it.is_in_host_code}
+    calls = {}
+    for _, table, rows in rela.relocations_naming(program.elf, set(found.values())):
+        for row in rows:
+            if table.offsets[row] in found and table.calls(row):
+                calls[table.offsets[row]] = table.symbols[row]
+    return calls

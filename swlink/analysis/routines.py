@@ -1,100 +1,373 @@
-"""Each analysis of a family of functions, computed when first asked for. It needs no ELF file."""
+"""A routine, summed up: where its jumps go, its frame, its calls, and the doubts about them."""
 
-from typing import Callable, Dict, List, Optional, Set
+from bisect import bisect_right
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
-from swlink.analysis.blocks import Routine, build_routine
-from swlink.analysis.flow import Flow
+from swlink.analysis import doubts as reasons
+from swlink.analysis import values as sources
+from swlink.analysis.doubts import Doubt
+from swlink.analysis.flow import PAIR_BYTES, SWITCH, Flow
 from swlink.analysis.graphs import reachable
 from swlink.analysis.liveness import Liveness
-from swlink.analysis.loops import loop_depths
-from swlink.analysis.uses import Uses
-from swlink.analysis.values import Sources, Value, Values
+from swlink.analysis.loops import find_loops
+from swlink.analysis.values import AT_ENTRY, FRAME, LINK, State, Value, Values
+from swlink.opcodes import instruction as kinds
+from swlink.opcodes.instruction import DIVISION_RETURN, GP, RETURN_ADDRESS, SP
 from swlink.system.lazy import lazy
 
 
-class Routines:
-    """Each method takes any address in the family."""
+class Call(NamedTuple):
+    address: int
+    # None if the pointer may hold any function.
+    callees: Optional[Sequence[int]]
+    # How much of the stack the routine holds meanwhile.
+    depth: int
+    state: State
+    is_tail: bool
 
-    def __init__(
-        self, flow: Flow, sources: Callable[[], Sources], gp_at: Callable[[int], Value]
-    ) -> None:
-        self.flow, self.liveness = flow, Liveness(flow)
-        self._find_sources, self._gp_at = sources, gp_at
-        self._routines: Dict[int, Routine] = {}
-        self._values: Dict[int, Values] = {}
-        self._hopeful_uses: Dict[int, Uses] = {}
-        self._uses: Dict[int, Uses] = {}
-        self._depths: Dict[int, Dict[int, int]] = {}
 
-    def routine(self, address: int) -> Routine:
-        family = self.flow.family(address)
-        if family not in self._routines:
-            self._routines[family] = build_routine(self.flow, family, family in self._handled)
-        return self._routines[family]
+class Routine:
+    def __init__(self, flow: Flow, liveness: Liveness, entry: int) -> None:
+        self._flow, self._liveness, self.entry = flow, liveness, entry
+        # The targets of its jumps through a register, and those of SWITCH.
+        self.jumps: Dict[int, List[int]] = {}
+        self.doubts: List[Doubt] = []
+        self.returns: List[int] = []
+        self.values = self._solve()
+        self.blocks = self.values.blocks
+        while self._found_more_targets():
+            self.values = self._solve()
+            self.blocks = self.values.blocks
+        # The fixed part, if the frame is variable.
+        self.frame = self._measure_frame()
+        self.calls = list(self._find_calls())
+        self.doubts += self._flow_doubts()
 
-    def values(self, address: int) -> Values:
-        """These trust the spill slots. That will do for a report, and not for a rewrite."""
-        family = self.flow.family(address)
-        if family not in self._values:
-            self._values[family] = self._solve(family, follows_spills=True)
-        return self._values[family]
+    @property
+    def hides_flow(self) -> bool:
+        return any(doubt.reason.hides_flow for doubt in self.doubts)
 
-    def uses(self, address: int) -> Uses:
-        """These trust the spill slots only if no other code can see them."""
-        family = self.flow.family(address)
-        if family not in self._uses:
-            uses = self._hopeful(family)
-            callees = (self.flow.callees.get(call) for call in uses.calls_over_slots)
-            is_seen = uses.exposes_frame or family in self._handled
-            if is_seen or any(map(self._may_look_up_the_stack, callees)):
-                uses = Uses(self._solve(family, follows_spills=False), self.flow, self.liveness)
-            self._uses[family] = uses
-        return self._uses[family]
+    @property
+    def trusts_slots(self) -> bool:
+        return self.values.is_private and self.values.has_spills
 
-    def loop_depth(self, address: int) -> int:
-        family = self.flow.family(address)
-        if family not in self._depths:
-            may_loop = family in self._with_backward_edges
-            self._depths[family] = loop_depths(self.routine(family)) if may_loop else {}
-        return self._depths[family].get(address, 0)
+    def block_at(self, address: int) -> Optional[int]:
+        start = self._starts[bisect_right(self._starts, address) - 1]
+        return start if address in self.blocks[start].addresses else None
 
-    @lazy
-    def _sources(self) -> Sources:
-        return self._find_sources()
+    def is_label(self, address: int) -> bool:
+        """Whether one of its jumps through a register goes there."""
+        return any(address in targets for targets in self.jumps.values())
 
-    @lazy
-    def _handled(self) -> Set[int]:
-        return set(map(self.flow.family, self.flow.marks.handled))
+    def loops_around(self, address: int) -> List[Set[int]]:
+        """Each is a set of blocks. The outermost comes first."""
+        return self._loops.get(self.block_at(address) or 0, []) if self._loops else []
+
+    @property
+    def parts(self) -> Set[range]:
+        return {self._flow.part(start) for start in self.blocks if start != SWITCH}
 
     @lazy
-    def _with_backward_edges(self) -> Set[int]:
-        flow = self.flow
-        edges = (each for target, each in flow.sources.items() if target <= max(each))
-        return flow.switches.union(flow.family(source) for each in edges for source in each)
-
-    def _solve(self, family: int, follows_spills: bool) -> Values:
-        routine, gp = self.routine(family), self._gp_at(family)
-        return Values(routine, self.flow, self.liveness, self._sources, gp, follows_spills)
-
-    def _hopeful(self, family: int) -> Uses:
-        if family not in self._hopeful_uses:
-            self._hopeful_uses[family] = Uses(self.values(family), self.flow, self.liveness)
-        return self._hopeful_uses[family]
-
-    def _may_look_up_the_stack(self, callee: Optional[int]) -> bool:
-        """Arguments past the sixth lie in the caller's frame, among its spill slots."""
-        unknown = -1
-
-        def family(entry: Optional[int]) -> int:
-            is_known = entry is not None and self.flow.code.holds(entry)
-            return self.flow.family(entry) if entry is not None and is_known else unknown
-
-        def going_on(each: int) -> List[int]:
-            return [] if each == unknown else list(map(family, self._hopeful(each).tail_calls))
-
-        return any(
-            each == unknown
-            or self._hopeful(each).exposes_frame
-            or self._hopeful(each).touches_callers_frame
-            for each in reachable([family(callee)], going_on)
+    def without_exceptions(self) -> Set[int]:
+        """The blocks that can run if nothing is thrown."""
+        blocks = self.blocks
+        return reachable(
+            [self.entry], lambda it: set(blocks[it].successors).difference(blocks[it].pads)
         )
+
+    @lazy
+    def edit_obstacle(self) -> Optional[Doubt]:
+        """Why the values may not hold for every way in which its words can run."""
+        flow, entry = self._flow, self.entry
+        found = [doubt for doubt in self.doubts if doubt.reason.hides_flow]
+        found += [Doubt(it, reasons.UNREACHED) for it in self._unreached()]
+        found += [Doubt(it, reasons.LABEL_GIVEN_AWAY) for it in self._labels()]
+        if flow.marks.pads is None:
+            found.append(Doubt(entry, reasons.UNREAD_HANDLERS))
+        cases = flow.cases(self.parts)
+        if cases and (cases != self.jumps.get(SWITCH) or self._has_other_jumps()):
+            found.append(Doubt(cases[0], reasons.WILD_JUMP))
+        for part in self.parts:
+            ways = [(None, it) for it in flow.names(part)] + flow.ways_in(part)
+            for source, target in ways:
+                is_own = source and self.block_at(source) and not flow.at(source).is_call
+                if not is_own and flow.entry(target) != entry and self.block_at(target):
+                    found.append(Doubt(target, reasons.LABEL_GIVEN_AWAY))
+            if part.start != entry and part.start not in flow.marks.cold:
+                if not all(map(flow.is_padding, part)):
+                    found.append(Doubt(part.start, reasons.LABEL_GIVEN_AWAY))
+        return found[0] if found else None
+
+    def _has_other_jumps(self) -> bool:
+        flow = self._flow
+        jumps = (it for it in self.values.handed_over if flow.at(it).kind == kinds.JUMP)
+        return any(
+            not flow.at(it).is_call and not flow.callee(it) and it not in self.jumps for it in jumps
+        )
+
+    def _solve(self) -> Values:
+        blocks = self._flow.blocks(self.entry, self.jumps)
+        values = Values(self._flow, self._liveness, self.entry, blocks, is_private=True)
+        if values.shows_frame or (values.has_spills and self._callee_may_reach_frame(values)):
+            return Values(self._flow, self._liveness, self.entry, blocks, is_private=False)
+        return values
+
+    def _callee_may_reach_frame(self, values: Values) -> bool:
+        """Through a register that it should only keep, or by returning twice, as setjmp does."""
+        for address, state in values.handed_over.items():
+            if self._flow.at(address).is_call:
+                pointers = [it for it in self._flow.convention.kept if state[it].source is FRAME]
+                may_read = self._liveness.callee_may_read
+                if any(may_read(address, it) for it in (RETURN_ADDRESS, *pointers)):
+                    return True
+        # Code that it branches to with the frame still up shares that frame.
+        leaving = (start for start, block in values.blocks.items() if block.tail_calls)
+        states = [values.after[start] for start in leaving]
+        for address, state in values.handed_over.items():
+            found = self._flow.at(address)
+            if found.kind == kinds.JUMP and not found.is_call:
+                states += (
+                    [] if all(map(self.is_case, values.leaves(state[found.base]))) else [state]
+                )
+        return any(state[SP] != Value(FRAME) for state in states)
+
+    def _found_more_targets(self) -> bool:
+        has_grown = False
+        for address, state in self._jumps_out():
+            targets = self._targets(address, state)
+            new = set(targets or ()).difference(self.jumps.get(address, ()))
+            self.jumps.update({address: [*self.jumps.get(address, ()), *new]} if new else {})
+            has_grown |= bool(new)
+        if SWITCH in self.jumps:
+            cases = sorted({*self.jumps[SWITCH], *self._flow.cases(self.parts)})
+            has_grown |= cases != self.jumps[SWITCH] or SWITCH not in self.blocks
+            self.jumps[SWITCH] = cases
+        return has_grown
+
+    def _jumps_out(self) -> Iterator[Tuple[int, State]]:
+        for address, state in self.values.handed_over.items():
+            found = self._flow.at(address)
+            if found.kind in (kinds.JUMP, kinds.RETURN) and not found.is_call:
+                yield address, state
+
+    def _targets(self, address: int, state: State) -> Optional[List[int]]:
+        """Inside the routine, for a jump whose operand is proved. Otherwise None."""
+        operand = state[self._flow.at(address).base]
+        if operand == LINK:
+            return None
+        leaves, part = self.values.leaves(operand), self._flow.part(address)
+        if all(map(self.is_case, leaves)) and self._flow.cases([part, self._flow.part(self.entry)]):
+            self.jumps.setdefault(SWITCH, [])
+            return [SWITCH]
+        targets = self._held_addresses(leaves)
+        if not targets or not all(it in part[1:] for it in targets):
+            return None
+        if len(targets) == 1:
+            return targets
+        self.jumps[SWITCH] = sorted({*self.jumps.get(SWITCH, ()), *targets})
+        return [SWITCH]
+
+    def is_case(self, value: Value) -> bool:
+        """Only an entry of a jump table is added to gp, and then jumped to."""
+        if value.source.kind != sources.COMPUTED or value.offset:
+            return False
+        found = self._flow.at(value.source.address)
+        return (found.kind, found.scale) == (kinds.ADD, 1) and GP in (found.first, found.base)
+
+    def _held_addresses(self, leaves: Set[Value]) -> Optional[List[int]]:
+        """All that the value may be, if each is a number or a word of a read-only table."""
+        found: Set[int] = set()
+        for leaf in leaves:
+            words = [leaf.number] if leaf.number is not None else self._table_words(leaf)
+            if words is None:
+                return None
+            found.update(words)
+        return sorted(found)
+
+    def _table_words(self, value: Value) -> Optional[Sequence[int]]:
+        source = value.source
+        if (
+            source.kind != sources.LOADED
+            or value.offset
+            or self._flow.at(source.address).width != 8
+        ):
+            return None
+        (target,) = source.inputs
+        if (
+            target.source.kind != sources.COMPUTED
+            or self._flow.at(target.source.address).kind != kinds.ADD
+        ):
+            return None
+        tables = [it.offset for it in target.source.inputs if it.source.kind == sources.FORMED]
+        # `t[i - 1]` may start from the table before, so only a table's own address will do.
+        return self._flow.marks.read_only_words(tables[0]) if len(tables) == 1 else None
+
+    def _measure_frame(self) -> int:
+        values, size = self.values, 0
+        pointers = dict(values.stack_pointers)
+        for start, state in values.before.items():
+            if state[SP].source.kind == sources.MERGED:
+                pointers.setdefault(start if start != SWITCH else self.entry, state[SP])
+        unknown = []
+        for address, pointer in sorted(pointers.items()):
+            leaves = values.leaves(pointer)
+            size = max(size, *(-it.offset if it.source is FRAME else 0 for it in leaves))
+            if any(it.source is not FRAME for it in leaves):
+                unknown.append(address)
+        lowering = [it for it in unknown if self._is_alloca(pointers[it])]
+        if unknown:
+            reason = reasons.ALLOCA if lowering else reasons.UNKNOWN_CHANGE
+            self.doubts.append(Doubt((lowering or unknown)[0], reason))
+        return size
+
+    def _is_alloca(self, pointer: Value) -> bool:
+        if pointer.source.kind != sources.COMPUTED:
+            return False
+        found = self._flow.at(pointer.source.address)
+        if found.kind == kinds.SUBTRACT:
+            return found.first == SP or pointer.source.inputs[0].source is FRAME
+        return bool(found.operation) and self._is_alloca(pointer.source.inputs[0])
+
+    def _depth(self, state: State) -> int:
+        leaves = self.values.leaves(state[SP])
+        return max(0, *(-it.offset if it.source is FRAME else self.frame for it in leaves))
+
+    def _find_calls(self) -> Iterator[Call]:
+        flow, values = self._flow, self.values
+        for address, state in values.handed_over.items():
+            found = flow.at(address)
+            if found.is_call:
+                yield Call(address, self._callees(address, state), self._depth(state), state, False)
+            elif found.kind != kinds.DMA and self._leaves_routine(address, state):
+                yield Call(address, self._callees(address, state), self._depth(state), state, True)
+        for start, block in self.blocks.items():
+            if block.tail_calls:
+                state, last = values.after[start], block.addresses.stop - 4
+                callees = list(map(flow.entry, block.tail_calls))
+                yield Call(
+                    last if start != SWITCH else self.entry,
+                    callees,
+                    self._depth(state),
+                    state,
+                    True,
+                )
+
+    def _leaves_routine(self, address: int, state: State) -> bool:
+        """Whether a jump may be a tail call. It notes the returns and the wild jumps."""
+        found = self._flow.at(address)
+        operand = state[found.base]
+        if operand != LINK and self._targets(address, state) is not None:
+            return False
+        leaves = {_last_stored(it) for it in self.values.leaves(operand)}
+        is_balanced = Value(FRAME) in self.values.leaves(state[SP])
+        is_plain = not any(it.offset or it.source.kind == sources.COMPUTED for it in leaves)
+        if leaves <= {LINK, AT_ENTRY[DIVISION_RETURN]} or (
+            found.kind == kinds.RETURN and is_plain and not self._labels()
+        ):
+            self.returns.append(address)
+            if not is_balanced and not self.doubts:
+                self.doubts.append(Doubt(address, reasons.UNKNOWN_CHANGE))
+            return False
+        if self._callees(address, state) is None:
+            # To stay inside, it needs an address inside: from a relocation, or from $27.
+            may_stay = bool(self._labels() or (not is_plain and self._flow.cases(self.parts)))
+            may_stay = may_stay or self._liveness.may_read(self._past_pair, kinds.CALLEE_ADDRESS)
+            if may_stay or not is_balanced:
+                self.doubts.append(Doubt(address, reasons.WILD_JUMP))
+        return True
+
+    @property
+    def _past_pair(self) -> int:
+        after = self.entry + PAIR_BYTES
+        return after if self._flow.entry(after) == self.entry else self.entry
+
+    def _callees(self, call: int, state: State) -> Optional[List[int]]:
+        found = self._flow.at(call)
+        if found.kind == kinds.BRANCH:
+            return [self._flow.entry(found.target(call))]
+        held = self._held_addresses(self.values.leaves(state[found.base]))
+        # A weak function that is missing is null, and a call of it could not return.
+        return None if held is None else [self._flow.entry(it) for it in held if it]
+
+    def _labels(self) -> List[int]:
+        """The addresses inside it that code or data holds."""
+        flow, parts = self._flow, self.parts
+        found = [label for part in parts for label in flow.labels(part)]
+        for address, number in self.values.formed.items():
+            # `br $29, .+4` takes its own address only to set gp.
+            if number and flow.at(address).result != GP and any(number in it[1:] for it in parts):
+                found.append(number)
+        return found
+
+    def _unreached(self) -> List[int]:
+        own, covered = self._flow.part(self.entry), 0
+        for block in self.blocks.values():
+            covered += len(block.addresses) if block.addresses.start in own else 0
+        words = own if covered < len(own) and own.start == self.entry else ()
+        return [it for it in words if not self.block_at(it) and not self._flow.is_padding(it)]
+
+    def _flow_doubts(self) -> Iterator[Doubt]:
+        flow, unreached = self._flow, set(self._unreached())
+        for address in sorted(unreached):
+            # Hand-written code may have further entries.
+            word = range(address, address + 4)
+            if address in unreached and (flow.names(word) or flow.ways_in(word)):
+                if any(
+                    source not in flow.part(address) for source, _ in flow.ways_in(word)
+                ) or flow.names(word):
+                    unreached.difference_update(
+                        *(it.addresses for it in flow.blocks(address, {}).values())
+                    )
+        if unreached:
+            yield Doubt(min(unreached), reasons.UNREACHED)
+        if not self.values.is_private and self.calls:
+            for label in self._labels():
+                if any(map(flow.code.holds, flow.marks.holders.get(label, ()))):
+                    yield Doubt(label, reasons.LABEL_GIVEN_AWAY)
+        if self.values.unknown_words and not flow.listing.machine.is_recorded:
+            yield Doubt(min(self.values.unknown_words), reasons.UNKNOWN_ENCODING)
+
+    @lazy
+    def _starts(self) -> List[int]:
+        return sorted(self.blocks)
+
+    @lazy
+    def _loops(self) -> Dict[int, List[Set[int]]]:
+        return find_loops(self.blocks)
+
+
+def _last_stored(value: Value) -> Value:
+    """A saved return address is taken to be intact, even in a frame that others can see."""
+    return (
+        value.source.inputs[1].plus(value.offset)
+        if value.source.kind == sources.RELOADED
+        else value
+    )
+
+
+class Routines:
+    """Each routine is analysed once, when first asked for."""
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.liveness = Liveness(flow, self._jump_targets)
+        # A routine's own analysis cannot wait for that of its callees, so it follows no jump.
+        self._blind_liveness = Liveness(flow)
+        self._by_entry: Dict[int, Routine] = {}
+
+    def at(self, entry: int) -> Routine:
+        if entry not in self._by_entry:
+            self._by_entry[entry] = Routine(self.flow, self._blind_liveness, entry)
+        return self._by_entry[entry]
+
+    def holding(self, address: int) -> Routine:
+        """That of the function in which an address stands. It may not reach that address."""
+        start = self.flow.part(address).start
+        owners = map(self.at, self.flow.marks.cold.get(start, ()))
+        return next((it for it in owners if it.block_at(address)), None) or self.at(start)
+
+    def _jump_targets(self, jump: int) -> Optional[Sequence[int]]:
+        routine = self.holding(jump)
+        if routine.edit_obstacle or not routine.block_at(jump):
+            return None
+        return routine.jumps[SWITCH] if jump in routine.jumps else []

@@ -1,262 +1,405 @@
-"""What registers and spill slots hold: a constant, an address plus an offset, or stack + offset.
+"""What each register and stack slot holds before each word of a routine.
 
-Each value remembers its origins, the instructions that formed the addresses in it.
+A value is a source plus an offset. A source is a number, the frame, a register at the entry, or
+the result of one instruction, which remembers the values that went into it. Where paths with
+different values meet, the meeting is a source too. So every later question is a walk over sources.
 """
 
 from heapq import heappop, heappush
-from typing import AbstractSet, Dict, FrozenSet, Iterator, Mapping, NamedTuple, Optional, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple, Union
 
-from swlink.analysis.blocks import Block, Routine
-from swlink.analysis.flow import Flow
-from swlink.analysis.liveness import PRESERVED, Liveness
-from swlink.opcodes.instruction import (
-    ADD,
-    BRANCH,
-    DIVISION_RETURN,
-    GP,
-    LOAD,
-    OFFSET,
-    OPAQUE,
-    RETURN_ADDRESS,
-    SELECT,
-    SP,
-    STORE,
-    SUBTRACT,
-    ZERO,
-    Instruction,
-)
+from swlink.analysis import marks as roles
+from swlink.analysis.flow import Block, Flow
+from swlink.analysis.liveness import Liveness
+from swlink.opcodes import instruction as kinds
+from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, RETURN_ADDRESS, SP, ZERO, Instruction
 
-# Origins that are no instruction. With UNKNOWN, the value may also be something else entirely.
-FROM_GP, FRAME, UNKNOWN = -1, -2, -3
-# A state holds registers by number, and spill slots by this plus their offset from the entry's $30.
-SLOTS = 1 << 40
-_FIRST_SLOT = SLOTS >> 1
+ENTRY = "entry"  # what a register held when the routine was entered
+FORMED = "formed"  # an address that an instruction made; the value's offset is all of it
+UNRESOLVED = "unresolved"  # such an address, whose gp or high half is not known
+THREAD_LOCAL = "thread-local"
+LOADED = "loaded"  # inputs: the address
+RELOADED = "reloaded"  # from a slot that other code may write; inputs: the address, the last store
+COMPUTED = "computed"  # inputs: first, base and third
+RESULT = "result"  # of a call
+MERGED = "merged"
+_MOST_LEAVES = 256
+
+
+class Slot(NamedTuple):
+    """Eight bytes of the stack, by their offset from the entry's $30."""
+
+    offset: int
+
+
+Place = Union[int, Slot]
+
+
+class Source:
+    __slots__ = ("address", "inputs", "kind", "place")
+
+    def __init__(self, kind: str, address: int = 0, place: Place = ZERO) -> None:
+        self.kind, self.address, self.place = kind, address, place
+        self.inputs: Sequence[Value] = ()
+
+
+NUMBER, FRAME, NO_SOURCE = Source("number"), Source("frame"), Source("unknown")
+# Nothing is lost where one of these meets an unknown value.
+_PLAIN_KINDS = (NUMBER.kind, NO_SOURCE.kind, ENTRY)
+# LDM address 0, from which relocations 42 and 43 count.
+LDM_START = Source(FORMED)
 
 
 class Value(NamedTuple):
-    # If it is not exact, the address before an unknown index was added.
-    number: int
-    is_exact: bool
-    origins: FrozenSet[int]
+    source: Source
+    offset: int = 0
 
     @property
-    def stack_offset(self) -> Optional[int]:
-        return self.number if self.is_exact and self.origins == _ON_STACK else None
+    def number(self) -> Optional[int]:
+        return self.offset if self.source is NUMBER or self.source.kind == FORMED else None
+
+    def plus(self, distance: int) -> "Value":
+        is_same = not distance or self.source is NO_SOURCE
+        return self if is_same else Value(self.source, self.offset + distance)
 
 
-State = Dict[int, Value]
-_NONE: FrozenSet[int] = frozenset()
-_ON_STACK, _GP_ALONE, _UNKNOWN = frozenset([FRAME]), frozenset([FROM_GP]), frozenset([UNKNOWN])
+UNKNOWN, NOTHING = Value(NO_SOURCE), Value(NUMBER)
+AT_ENTRY = [Value(Source(ENTRY, place=register)) for register in range(64)]
+LINK = AT_ENTRY[RETURN_ADDRESS]
 
 
-class Sources(NamedTuple):
-    """The instructions whose results the relocations give."""
+class State:
+    """What is missing is unknown."""
 
-    # What each GOT load yields.
-    loaded: Mapping[int, Value]
-    # The `ldi`s that complete an address from gp.
-    address_makers: AbstractSet[int]
-    # The `ldi`s of the gp pairs. None if there are no relocations.
-    gp_setters: Optional[AbstractSet[int]]
+    __slots__ = ("registers", "slots")
 
+    def __init__(self, registers: Dict[int, Value], slots: Dict[int, Value]) -> None:
+        self.registers, self.slots = registers, slots
 
-def gp_value(number: int, is_exact: bool) -> Value:
-    return Value(number, is_exact, _GP_ALONE)
+    def __getitem__(self, register: int) -> Value:
+        return self.registers.get(register, UNKNOWN)
 
+    def at(self, place: Place) -> Value:
+        return self.slots.get(place.offset, UNKNOWN) if isinstance(place, Slot) else self[place]
 
-def slots_in(state: State, start: int, end: int) -> Iterator[int]:
-    """The keys of the slots that overlap these offsets."""
-    return (key for key in range(SLOTS + (start & ~7), SLOTS + end, 8) if key in state)
+    def copy(self) -> "State":
+        return State(self.registers.copy(), self.slots.copy())
 
-
-def is_slot(key: int) -> bool:
-    return key >= _FIRST_SLOT
+    def slots_in(self, start: int, size: int) -> List[int]:
+        return [it for it in range(start & ~7, start + size, 8) if it in self.slots]
 
 
-def join(one: Optional[Value], other: Optional[Value]) -> Optional[Value]:
-    if one == other:
-        return one
-    if not (one and one.origins):
-        one, other = other, one
-    if not (one and one.origins):
-        return None
-    if not (other and other.origins):
-        return Value(one.number, False, one.origins | _UNKNOWN)
-    origins = one.origins | other.origins
-    is_exact = one.is_exact and other.is_exact and one.number == other.number
-    return Value(one.number, is_exact and (FRAME not in origins or len(origins) == 1), origins)
+class Access(NamedTuple):
+    target: Value
+    # None for a load.
+    stored: Optional[Value]
 
 
 class Values:
+    """With `is_private`, it takes no other code to see the frame, and stops if some may."""
+
     def __init__(
-        self,
-        routine: Routine,
-        flow: Flow,
-        liveness: Liveness,
-        sources: Sources,
-        gp: Value,
-        follows_spills: bool = True,
+        self, flow: Flow, liveness: Liveness, entry: int, blocks: Dict[int, Block], is_private: bool
     ) -> None:
-        self.routine, self.follows_spills = routine, follows_spills
-        self._flow, self._liveness, self._sources, self._gp = flow, liveness, sources, gp
-        entry = {ZERO: Value(0, True, _NONE), SP: Value(0, True, _ON_STACK), GP: gp}
-        self._before: Dict[int, State] = {root: dict(entry) for root in routine.roots}
-        self.has_probing_loop = False
+        self._flow, self._marks, self._liveness = flow, flow.marks, liveness
+        self.entry, self.blocks, self.is_private = entry, blocks, is_private
+        self.shows_frame = False
+        # Whether a slot holds anything but a register that is saved for the caller.
+        self.has_spills = False
+        # By the instruction's address.
+        self.accesses: Dict[int, Access] = {}
+        # The address that it makes, or None if that cannot be told.
+        self.formed: Dict[int, Optional[int]] = {}
+        self.stack_pointers: Dict[int, Value] = {}
+        self.unknown_words: Set[int] = set()
+        # The registers before each call, jump and DMA, and the slots that a callee may read.
+        self.handed_over: Dict[int, State] = {}
+        self.sources: Dict[Tuple[str, int, Place], Source] = {}
+        convention = flow.convention
+        self._kept = (ZERO, SP, *convention.kept)
+        self._saved = {AT_ENTRY[it] for it in (RETURN_ADDRESS, *convention.kept)}
+        given = (*convention.arguments, *convention.kept, RETURN_ADDRESS, kinds.DIVISION_RETURN)
+        registers = {register: AT_ENTRY[register] for register in (*given, CALLEE_ADDRESS)}
+        start = State({**registers, ZERO: NOTHING, SP: Value(FRAME)}, {})
+        self.before = {entry: start.copy()}
+        self.after: Dict[int, State] = {}
+        # By block: the state that each block before it brings. None stands for the caller.
+        self._arriving: Dict[int, Dict[Optional[int], State]] = {entry: {None: start}}
         self._solve()
 
-    def walk(self, start: Optional[int] = None) -> Iterator[Tuple[int, Instruction, State]]:
-        """Each instruction, of one block or of all, with the state before it."""
-        for first in self._before if start is None else {start} & self._before.keys():
-            state = dict(self._before[first])
-            for address in self.routine.blocks[first].addresses:
-                found = self._flow.at(address)
-                yield address, found, state
-                self._step(state, address, found)
+    def walk(self, start: int) -> Iterator[Tuple[int, Instruction, State]]:
+        """Each instruction of a block, with the state before it."""
+        state, span = self.before[start].copy(), self.blocks[start].addresses
+        for address, found in self._flow.listing.run(span.start, span.stop):
+            yield address, found, state
+            _STEPS[found.kind](self, address, found, state)
 
-    def after(self, start: int) -> State:
-        state = dict(self._before.get(start, ()))
-        for address in self.routine.blocks[start].addresses:
-            self._step(state, address, self._flow.at(address))
-        return state
+    def inputs(self, source: Source) -> Sequence[Value]:
+        if source.kind == MERGED and not source.inputs:
+            source.inputs = [it.at(source.place) for it in self._arriving[source.address].values()]
+        return source.inputs
+
+    def leaves(self, value: Value) -> Set[Value]:
+        """What a value may be, with no meeting of paths left. A counter has no end: unknown."""
+        if value.source.kind != MERGED:
+            return {value}
+        seen, pending = {value}, [value]
+        while pending:
+            source, offset = pending.pop()
+            fresh = {it.plus(offset) for it in self.inputs(source)} - seen
+            seen |= fresh
+            pending += (it for it in fresh if it.source.kind == MERGED)
+            if len(seen) > _MOST_LEAVES + len(self.blocks):
+                return {UNKNOWN}
+        return {it for it in seen if it.source.kind != MERGED}
 
     def _solve(self) -> None:
-        pending, queued = list(self.routine.roots), set(self.routine.roots)
-        while pending:
-            # In order of address. The two empty blocks come last, after all that lead to them.
+        pending, queued = [self.entry], {self.entry}
+        while pending and not (self.is_private and self.shows_frame):
             start = heappop(pending)
-            start = start if start in queued else SLOTS * SLOTS - start
             queued.remove(start)
-            block = self.routine.blocks[start]
-            state, successors = self.after(start), block.successors
-            if start in successors and self._ran_probing_loop(start, block, state):
-                self.has_probing_loop = True
-                successors = [it for it in successors if it != start]
-            for successor in successors:
-                if self._merge(successor, state) and successor not in queued:
+            block, state = self.blocks[start], self.before[start].copy()
+            for address, found in self._flow.listing.run(start, block.addresses.stop):
+                _STEPS[found.kind](self, address, found, state)
+            self.after[start] = state
+            leaving = self._after_probing(block, state) if start in block.successors else state
+            for successor in block.successors:
+                has_changed = self._arrive(
+                    start, successor, state if successor == start else leaving
+                )
+                if has_changed and successor not in queued:
                     queued.add(successor)
-                    heappush(pending, successor if successor >= 0 else SLOTS * SLOTS - successor)
+                    heappush(pending, successor)
 
-    def _merge(self, start: int, state: State) -> bool:
-        old = self._before.get(start)
-        if old is None:
-            self._before[start] = dict(state)
-            return True
+    def _arrive(self, source: int, start: int, state: State) -> bool:
+        arriving = self._arriving.setdefault(start, {})
+        arriving[source] = state
+        old = self.before.get(start)
+        if old is None or len(arriving) == 1:
+            self.before[start] = state.copy()
+            return old is None or (old.registers, old.slots) != (state.registers, state.slots)
+        has_changed = self._merge(start, old.registers, state.registers, is_stack=False)
+        return self._merge(start, old.slots, state.slots, is_stack=True) or has_changed
+
+    def _merge(
+        self, start: int, old: Dict[int, Value], new: Dict[int, Value], is_stack: bool
+    ) -> bool:
         has_changed = False
-        for key in () if old == state else old.keys() | state.keys():
-            joined = join(old.get(key), state.get(key))
-            if joined != old.get(key):
-                has_changed = True
-                _put(old, key, joined)
+        for key in {key for key, _ in old.items() ^ new.items()}:
+            one, other = old.get(key, UNKNOWN), new.get(key, UNKNOWN)
+            pair = one.source, other.source
+            self.shows_frame |= FRAME in pair
+            if one.source.kind == MERGED and one == self._meeting(start, key, is_stack):
+                continue
+            if NO_SOURCE in pair and all(it.kind in _PLAIN_KINDS for it in pair):
+                has_changed |= old.pop(key, UNKNOWN) != UNKNOWN
+            else:
+                old[key], has_changed = self._meeting(start, key, is_stack), True
         return has_changed
 
-    def _ran_probing_loop(self, start: int, block: Block, state: State) -> bool:
-        """GCC touches each page of a large frame in a counted loop. This skips to its end.
+    def _meeting(self, start: int, key: int, is_stack: bool) -> Value:
+        return Value(self._source(MERGED, start, Slot(key) if is_stack else key))
+
+    def _after_probing(self, block: Block, state: State) -> State:
+        """GCC touches each page of a large frame in a counted loop, and sets $30 from its end.
 
         1: stl $31, -8192($22); subl $23, 1, $23; ldi $22, -8192($22); bne $23, 1b
         """
-        body, before = list(map(self._flow.at, block.addresses)), self._before[start]
-        if [it.kind for it in body[:-1]] != [STORE, OFFSET, OFFSET] or any(map(is_slot, before)):
-            return False
-        touch, count, advance, branch = body
-        counter, pointer = before.get(count.result), before.get(advance.result)
+        start = block.addresses.start
+        entering = [it for source, it in self._arriving[start].items() if source != start]
+        body = list(map(self._flow.at, block.addresses[:5]))
+        if [it.kind for it in body[:-1]] != [kinds.STORE, kinds.OFFSET, kinds.OFFSET]:
+            return state
+        _, count, advance, branch = body
+        turns, pointer = entering[0][count.result].number, entering[0][advance.result]
         if not (
-            counter
-            and pointer
-            and counter == Value(abs(counter.number) or 1, True, _NONE)
-            and pointer.stack_offset is not None
-            and (touch.first, count.displacement, branch.unless_zero) == (ZERO, -1, True)
-            and count.base == count.result == branch.first
-            and advance.base == advance.result == touch.base
+            len(entering) == 1
+            and turns is not None
+            and turns > 0
+            and pointer.source is FRAME
+            and (count.displacement, branch.unless_zero) == (-1, True)
+            and count.base == count.result == branch.first != advance.result == advance.base
         ):
-            return False
-        state[count.result] = Value(0, True, _NONE)
-        end = pointer.number + counter.number * advance.displacement
-        state[advance.result] = pointer._replace(number=end)
-        return True
+            return state
+        leaving = state.copy()
+        leaving.registers[advance.result] = pointer.plus(turns * advance.displacement)
+        return leaving
 
-    def _step(self, state: State, address: int, found: Instruction) -> None:
-        kind = found.kind
-        if kind == STORE:
-            self._store(state, found)
-        elif kind == OPAQUE:
-            for register in [it for it in state if not is_slot(it) and found.may_write(it)]:
-                _put(state, register, join(state[register], None))
-        elif found.result != ZERO:
-            if found.is_call:
-                self._call(state, address, found)
-            _put(state, found.result, self._result(state, address, found))
+    def _source(self, kind: str, address: int, place: Place = ZERO) -> Source:
+        key = kind, address, place
+        return self.sources.get(key) or self.sources.setdefault(key, Source(kind, address, place))
 
-    def _result(self, state: State, address: int, found: Instruction) -> Optional[Value]:
-        kind, base = found.kind, state.get(found.base)
-        if address in self._sources.loaded:
-            return self._sources.loaded[address]
-        if kind == OFFSET:
-            setters = self._sources.gp_setters
-            if found.result == found.base == GP if setters is None else address in setters:
-                return self._gp
-            if not base:
-                return None
-            origins = base.origins
-            if base.is_exact and origins == _GP_ALONE and address in self._sources.address_makers:
-                origins = frozenset([address])
-            return Value(base.number + found.displacement, base.is_exact, origins)
-        if kind == LOAD:
-            offset = base.stack_offset if base and found.width >= 8 else None
-            return None if offset is None else state.get(SLOTS + offset + found.displacement)
-        if kind == BRANCH and not found.is_call:
-            return Value(address + 4, True, _NONE)
-        if kind == SELECT:
-            return join(None if found.base == ZERO else base, state.get(found.third))
-        if kind == ADD:
-            return _sum(_scaled(state.get(found.first), found.scale), base, found.displacement)
-        if kind == SUBTRACT and not (base and base.origins):
-            return _sum(state.get(found.first), _scaled(base, -1), 0)
-        return None
-
-    def _store(self, state: State, found: Instruction) -> None:
-        base = state.get(found.base)
-        if base and base.stack_offset is not None and self.follows_spills:
-            offset = base.number + found.displacement
-            for key in list(slots_in(state, offset, offset + found.width)):
-                del state[key]
-            value = state.get(found.first)
-            if value and value.origins and found.width >= 8 and not offset & 7:
-                state[SLOTS + offset] = value
-
-    def _call(self, state: State, address: int, found: Instruction) -> None:
-        is_usual = found.result in (RETURN_ADDRESS, DIVISION_RETURN)
-        for key, value in list(state.items()):
-            if key in (ZERO, SP, GP):
-                continue
-            if self.routine.has_handlers:
-                # A handler is entered from any call, so nothing but the frame is followed past one.
-                if FRAME not in value.origins or key not in PRESERVED:
-                    del state[key]
-            elif not (is_slot(key) or (key in PRESERVED and is_usual)):
-                stays = value.origins and self._liveness.survives(address, key)
-                _put(state, key, join(value, None) if stays else None)
-
-
-def _put(state: State, key: int, value: Optional[Value]) -> None:
-    if value:
-        state[key] = value
-    else:
-        state.pop(key, None)
-
-
-def _scaled(value: Optional[Value], scale: int) -> Optional[Value]:
-    if scale == 1 or not value:
-        return value
-    return None if value.origins else Value(value.number * scale, True, _NONE)
-
-
-def _sum(one: Optional[Value], other: Optional[Value], constant: int) -> Optional[Value]:
-    if not one or not other:
-        known = one or other
-        return (
-            Value(known.number + constant, False, known.origins)
-            if known and known.origins
-            else None
+    def _made(self, kind: str, address: int, *inputs: Value) -> Value:
+        source = self._source(kind, address)
+        source.inputs = inputs
+        self.shows_frame |= kind not in (LOADED, RELOADED) and any(
+            it.source is FRAME for it in inputs
         )
-    is_exact = one.is_exact and other.is_exact and not (one.origins and other.origins)
-    return Value(one.number + other.number + constant, is_exact, one.origins | other.origins)
+        return Value(source)
+
+    def _set(self, address: int, register: int, value: Value, state: State) -> None:
+        if register == SP:
+            self.stack_pointers[address] = value
+        if register != ZERO:
+            state.registers[register] = value
+
+    def _gp(self, address: int) -> Value:
+        gp = self._marks.gp_at(address)
+        return UNKNOWN if gp is None else Value(NUMBER, gp)
+
+    def _base(self, address: int, found: Instruction, role: Optional[str], state: State) -> Value:
+        """By the ABI, $29 is gp wherever a relocation counts from it."""
+        is_gp = role in (roles.HIGH_HALF, roles.LOW_HALF) or not self._marks.has_relocations
+        return self._gp(address) if found.base == GP and is_gp else state[found.base]
+
+    def _offset(self, address: int, found: Instruction, state: State) -> None:
+        role = self._marks.roles.get(address)
+        if role is None and found.base != ZERO and self._marks.has_relocations:
+            value = state[found.base].plus(found.displacement)
+        else:
+            value = self._address(address, found, role, self._base(address, found, role, state))
+        self._set(address, found.result, value, state)
+
+    def _address(self, address: int, found: Instruction, role: Optional[str], base: Value) -> Value:
+        value = base.plus(found.displacement)
+        if role == roles.GP_SETTER or (found.result == GP and not self._marks.has_relocations):
+            return UNKNOWN if found.is_upper_half else self._gp(address)
+        if role == roles.THREAD_OFFSET and not (found.is_upper_half and base == NOTHING):
+            return self._made(THREAD_LOCAL, address)
+        # Only a relocation makes `ldih r, 0($31)`, even where the file no longer has it.
+        if found.is_upper_half and base == NOTHING and (role or not found.displacement):
+            return Value(LDM_START, found.displacement)
+        is_far = value.source is NUMBER and value.offset >> 32 > 0 and not found.is_upper_half
+        if role in (roles.LOW_HALF, roles.GOT_LOAD) or (is_far and not self._marks.has_relocations):
+            return self._form(address, value.offset if base.source is NUMBER else None, base)
+        return value
+
+    def _form(self, address: int, number: Optional[int], *inputs: Value) -> Value:
+        self.formed[address] = number
+        if number is None:
+            return self._made(UNRESOLVED, address, *inputs)
+        return Value(self._source(FORMED, address), number)
+
+    def _load(self, address: int, found: Instruction, state: State) -> None:
+        role = self._marks.roles.get(address)
+        if role in (roles.GOT_LOAD, roles.THREAD_OFFSET):
+            if found.base == GP:
+                state.registers[GP] = self._gp(address)
+            if role == roles.THREAD_OFFSET:
+                value = self._made(THREAD_LOCAL, address)
+            else:
+                value = self._form(address, self._marks.loaded.get(address))
+        else:
+            target = self._target(address, found, role, state)
+            self.accesses[address] = Access(target, None)
+            is_slot = target.source is FRAME and found.width >= 8
+            held = state.slots.get(target.offset) if is_slot else None
+            if held is None:
+                value = self._made(LOADED, address, target)
+            else:
+                value = held if self.is_private else self._made(RELOADED, address, target, held)
+        self._set(address, found.result, value, state)
+
+    def _store(self, address: int, found: Instruction, state: State) -> None:
+        target = self._target(address, found, self._marks.roles.get(address), state)
+        value = state[found.first]
+        self.accesses[address] = Access(target, value)
+        self.shows_frame |= value.source is FRAME
+        if target.source is FRAME:
+            for offset in state.slots_in(target.offset, found.width):
+                del state.slots[offset]
+            if found.width >= 8 and not target.offset % 8:
+                state.slots[target.offset] = value
+                self.has_spills |= value not in self._saved
+
+    def _target(self, address: int, found: Instruction, role: Optional[str], state: State) -> Value:
+        target = self._base(address, found, role, state).plus(found.displacement)
+        if role == roles.LOW_HALF and target.source is not NUMBER:
+            return self._made(UNRESOLVED, address, target)
+        if found.is_block_access and target.source is FRAME:
+            self.shows_frame |= found.width > 8
+            return Value(FRAME, target.offset - target.offset % 8)
+        return target
+
+    def _compute(self, address: int, found: Instruction, state: State) -> None:
+        first, base = state[found.first], state[found.base].plus(found.displacement)
+        if GP in (found.first, found.base):  # an entry of a jump table
+            value = self._made(COMPUTED, address, first, base, state[found.third])
+        elif found.kind == kinds.ADD and first.source is NUMBER:
+            value = base.plus(first.offset * found.scale)
+        elif (
+            found.kind in (kinds.ADD, kinds.SUBTRACT) and base.source is NUMBER and found.scale == 1
+        ):
+            value = first.plus(base.offset if found.kind == kinds.ADD else -base.offset)
+        else:
+            value = self._made(COMPUTED, address, first, base, state[found.third])
+        self._set(address, found.result, value, state)
+
+    def _opaque(self, address: int, found: Instruction, state: State) -> None:
+        if not found.name or found.width:
+            self.unknown_words.add(address)
+        if found.width:
+            self.accesses[address] = Access(state[found.base], None)
+        for register in found.named_registers:
+            self.shows_frame |= state[register].source is FRAME
+            if found.may_write(register):
+                self._set(address, register, UNKNOWN, state)
+
+    def _dma(self, address: int, found: Instruction, state: State) -> None:
+        self.handed_over[address] = State({it: state[it] for it in found.named_registers}, {})
+        self.shows_frame |= any(state[it].source is FRAME for it in found.named_registers)
+
+    def _transfer(self, address: int, found: Instruction, state: State) -> None:
+        if found.is_call:
+            self._call(address, found, state)
+        elif found.result != ZERO:
+            self._set(address, found.result, self._form(address, address + 4), state)
+        elif found.kind != kinds.BRANCH:
+            self.handed_over[address] = state
+
+    def _call(self, address: int, found: Instruction, state: State) -> None:
+        old, shown = state.registers, self._shown_slots(address, state)
+        self.handed_over[address] = State(old, {it: state.slots.pop(it) for it in shown})
+        result = kinds.RESULT
+        if found.result == RETURN_ADDRESS:
+            state.registers = {it: old[it] for it in self._kept if it in old}
+            given: Sequence[int] = [it for it in old if it not in self._kept]
+        elif self._flow.is_division(address):
+            convention, result = self._flow.convention, CALLEE_ADDRESS
+            state.registers = {it: old[it] for it in old if it not in convention.division_clobbers}
+            given = [it for it in convention.division_arguments if it in old]
+        else:
+            state.registers = {ZERO: NOTHING, SP: state[SP]}
+            given, self.shows_frame = [], True
+        for register in given:
+            if old[register].source is FRAME:
+                self.shows_frame = True
+        state.registers[result] = Value(self._source(RESULT, address))
+
+    def _shown_slots(self, call: int, state: State) -> List[int]:
+        """Arguments lie from $30 upward, and so below the slot of the return address."""
+        slots, pointer = state.slots, state[SP]
+        if not slots or slots[min(slots)] == LINK:
+            return []
+        below = [it for it in slots if pointer.source is FRAME and it < pointer.offset]
+        callee = self._flow.callee(call)
+        if self._flow.is_division(call) or (callee and not self._liveness.may_read(callee, SP)):
+            return below
+        links = [offset for offset, value in slots.items() if value == LINK and offset not in below]
+        return [offset for offset in slots if not links or offset < min(links)]
+
+    def _nothing(self, address: int, found: Instruction, state: State) -> None:
+        return
+
+
+_STEPS = {
+    **dict.fromkeys((kinds.NOP, kinds.CONDITIONAL, kinds.HALT), Values._nothing),
+    **dict.fromkeys((kinds.BRANCH, kinds.JUMP, kinds.RETURN), Values._transfer),
+    **dict.fromkeys((kinds.ADD, kinds.SUBTRACT, kinds.COMPARE), Values._compute),
+    **dict.fromkeys((kinds.SELECT, kinds.COMPUTE), Values._compute),
+    kinds.OFFSET: Values._offset,
+    kinds.LOAD: Values._load,
+    kinds.STORE: Values._store,
+    kinds.DMA: Values._dma,
+    kinds.OPAQUE: Values._opaque,
+}

@@ -14,6 +14,7 @@ from swlink.opcodes.store import recorded_models
 from swlink.program.program import Program
 from swlink.rewrite.allocate import allocate, claims_of
 from swlink.rewrite.apply import Plan
+from swlink.rewrite.claims import fresh_claims
 from swlink.rewrite.pipeline import rewrite
 from swlink.rewrite.room import (
     OUT_OF_REACH,
@@ -85,7 +86,7 @@ def _survey(program: Program, settings: Settings) -> Survey:
 
 
 def _require_sound(elf: Elf, program: Program) -> None:
-    wrong = verify(elf, [*recorded_models(), *filter(None, [program.model])]).wrong
+    wrong = verify(elf, [*recorded_models(), *filter(None, [program.model])], fresh_claims).wrong
     if wrong:
         raise SwlinkError(f"{elf.path}: it failed its check: {first_few(wrong)}; link it again")
 

@@ -8,6 +8,7 @@ from swlink.elf.record import read_record
 from swlink.link.request import Request
 from swlink.link.toolchain import standalone_toolchain
 from swlink.opcodes.store import recorded_models
+from swlink.rewrite.claims import fresh_claims
 from swlink.rewrite.settings import Settings
 from swlink.system.console import ascii_safe, counted, first_few, say, show
 from swlink.verify.check import Verdict, verify
@@ -20,14 +21,15 @@ def run(path: str, original_path: Optional[str], settings: Settings, request: Re
     with standalone_toolchain(request, settings.isa) as toolchain:
         forced = [toolchain.forced_model] if toolchain.forced_model else []
         models = forced or chain(recorded_models(), toolchain.probed_models())
-        verdict = verify(elf, models, settings.ldm_base, original)
+        verdict = verify(elf, models, fresh_claims, settings.ldm_base, original)
     second_opinion = lief_violations(elf)
     wrong = verdict.wrong + (second_opinion or [])
+    unproved = list(verdict.unproved.values())
     if wrong:
-        show(ascii_safe("\n".join(wrong + verdict.unproved)))
+        show(ascii_safe("\n".join(wrong + unproved)))
         say(f"error: {path}: {counted(len(wrong), 'violation')}; do not run it; link it again")
     elif verdict.unproved:
-        causes = ascii_safe(first_few(verdict.unproved))
+        causes = ascii_safe(first_few(unproved))
         say(f"error: {path}: cannot check it, though nothing wrong was found: {causes}")
     elif not request.quiet:
         checks = list(_checks(verdict, original_path, read_record(elf) is not None))

@@ -106,7 +106,10 @@ class Elf:
         self.segments = self._read_segments()
         self.names_index = 0
         self.sections = self._read_sections()
-        self._loaded = sorted((it.address, it.number) for it in self.sections if it.takes_memory)
+        self._loaded = sorted(
+            filter(lambda it: it.takes_memory, self.sections), key=lambda it: it.address
+        )
+        self._starts = [section.address for section in self._loaded]
 
     def damaged(self, cause: str) -> SwlinkError:
         return damaged(self.path, cause)
@@ -135,16 +138,17 @@ class Elf:
 
     def holding(self, address: int) -> Optional[Section]:
         """The loaded section at an address."""
-        position = bisect_right(self._loaded, (address + 1,)) - 1
-        section = self.sections[self._loaded[position][1]] if position >= 0 else None
-        return section if section and address < section.end else None
+        position = bisect_right(self._starts, address) - 1
+        section = self._loaded[position] if position >= 0 else None
+        return section if section and address < section.address + section.size else None
 
     def read(self, address: int, size: int) -> Optional[bytes]:
         """The file's bytes for an address range within one section."""
         home = self.holding(address)
-        if not home or home.kind == SHT_NOBITS or address + size > home.end:
+        if not home or home.kind == SHT_NOBITS or address + size > home.address + home.size:
             return None
-        return bytes(self.contents(home)[address - home.address :][:size])
+        start = home.offset + address - home.address
+        return bytes(self.data[start : start + size])
 
     def integer(self, address: int, size: int) -> Optional[int]:
         """Signed."""

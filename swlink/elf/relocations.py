@@ -4,10 +4,11 @@ from typing import AbstractSet, Dict, Iterator, List, NamedTuple, Sequence, Tupl
 
 from swlink.elf.image import SHF_ALLOC, SHT_RELA, Elf, Section
 
-REFQUAD, GPREL32 = 2, 3
+REFLONG, REFQUAD, GPREL32 = 1, 2, 3
 LITERAL, LITUSE, GPDISP, BRADDR, HINT = 4, 5, 6, 7, 8
 GPRELHIGH, GPRELLOW, GPREL16, BRSGP = 17, 18, 19, 28
 GOTDTPREL, GOTTPREL = 32, 37
+TPRELHI, TPRELLO, TPREL16 = 39, 40, 41
 LDM_HIGH, LDM_LOW = 42, 43
 GOT_LOADS = frozenset((LITERAL, GOTDTPREL, GOTTPREL))
 BRANCHES = frozenset((BRADDR, BRSGP))
@@ -26,6 +27,18 @@ class Relocations(NamedTuple):
     symbols: Sequence[int]
     addends: Sequence[int]
 
+    def row(self, number: int) -> Tuple[int, int, int, int]:
+        return self.offsets[number], self.kinds[number], self.symbols[number], self.addends[number]
+
+    def calls(self, number: int) -> List[int]:
+        """The instructions that call the symbol of a row."""
+        found = [self.offsets[number]] if self.kinds[number] in BRANCHES else []
+        for use in range(number + 1, len(self.kinds)) if self.kinds[number] == LITERAL else ():
+            if self.kinds[use] != LITUSE:
+                break
+            found += [self.offsets[use]] if self.addends[use] in LITUSE_CALLS else []
+        return found
+
 
 def relocation_sections(elf: Elf) -> Dict[int, List[Section]]:
     """By the number of the section that they apply to."""
@@ -42,7 +55,7 @@ def read_relocations(elf: Elf, section: Section) -> Relocations:
 
 
 def relocations_naming(
-    elf: Elf, symbols: AbstractSet[int], skip_slave_code: bool = False
+    elf: Elf, symbols: AbstractSet[int], skip_slave_code: bool = True
 ) -> Iterator[Tuple[Section, Relocations, List[int]]]:
     """For each loaded section: its kept relocations, and the rows of those that name a symbol."""
     for number, tables in relocation_sections(elf).items():

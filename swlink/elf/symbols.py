@@ -1,8 +1,9 @@
 """A symbol table, held as columns so that a large one costs little until it is read."""
 
 import os
+import re
 from itertools import compress, count
-from typing import Iterable, Iterator, List, Optional, Sequence
+from typing import Iterable, Iterator, List, Optional, Sequence, Set
 
 from swlink.elf.image import (
     SHN_XINDEX,
@@ -83,6 +84,13 @@ class Symbols:
                 offsets.add(offset)
                 offset = self.strings.data.find(needle, offset + 1)
         return compress(count(), map(offsets.__contains__, self._name_offsets if offsets else ()))
+
+    def containing(self, text: str) -> List[int]:
+        strings = self.strings.data
+        offsets: Set[int] = set()
+        for match in re.finditer(re.escape(os.fsencode(text)), strings):
+            offsets.update(range(strings.rfind(0, 0, match.start()) + 1, match.start() + 1))
+        return list(compress(count(), map(offsets.__contains__, self._name_offsets)))
 
     def undefined(self) -> List[int]:
         return [index for index, home in enumerate(self._homes) if not home and index]

@@ -1,42 +1,106 @@
-"""Which code has exception handlers, by `.eh_frame`. The unwinder enters those by no branch.
+"""Where the unwinder may enter a function, by `.eh_frame`. No branch leads to a landing pad.
 
 Only the records' heads are read: pyelftools would decode every instruction of every one.
 """
 
 import struct
-from typing import Dict, List, Tuple
+from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from swlink.elf.image import SHT_NOBITS, Elf
 
-_HEAD = struct.Struct("<IIii")
-_EVERYTHING = [(0, 1 << 64)]
-# An augmentation ends with how its FDEs spell addresses: here, in four bytes from the field itself.
-_RELATIVE_ADDRESS = 0x1B
+# The ways of spelling a number that GCC uses here.
+_ULEB, _FOUR_BYTES, _RELATIVE, _OMITTED = 0x01, 0x03, 0x1B, 0xFF
 
 
-def handled_ranges(elf: Elf) -> List[Tuple[int, int]]:
-    """The start and end of each function with a personality routine. Everything, if in doubt."""
+class Pad(NamedTuple):
+    """An exception out of a call that stands in `calls` goes on at `address`."""
+
+    calls: range
+    address: int
+
+
+class _Reader:
+    def __init__(self, data: bytes, address: int, position: int = 0) -> None:
+        self._data, self._address, self.position = data, address, position
+
+    def byte(self) -> int:
+        self.position += 1
+        return self._data[self.position - 1]
+
+    def text(self) -> bytes:
+        start, self.position = self.position, self._data.index(0, self.position) + 1
+        return self._data[start : self.position - 1]
+
+    def number(self, spelling: int = _ULEB) -> int:
+        if spelling == _ULEB:
+            value = shift = 0
+            while True:
+                byte = self.byte()
+                value, shift = value | (byte & 0x7F) << shift, shift + 7
+                if byte < 0x80:
+                    return value
+        if spelling not in (_FOUR_BYTES, _RELATIVE):
+            raise ValueError(spelling)
+        here, self.position = self.position, self.position + 4
+        value = int(struct.unpack_from("<i", self._data, here)[0])
+        return value + self._address + here if value and spelling == _RELATIVE else value
+
+
+def landing_pads(elf: Elf, code: range) -> Optional[List[Pad]]:
+    """Of the functions in `code`, in order. None if the tables cannot be read."""
     section = elf.named(".eh_frame")
     if not section or section.kind == SHT_NOBITS:
         return []
-    data = bytes(elf.contents(section))
-    has_personality: Dict[int, bool] = {}
-    ranges = []
-    offset = 0
-    while offset + _HEAD.size <= len(data):
-        length, parent, start, size = _HEAD.unpack_from(data, offset)
-        if length and not parent:
-            augmentation, _, rest = data[offset + 9 : offset + 4 + length].partition(b"\0")
-            has_personality[offset] = b"P" in augmentation
-            # Three one-byte numbers, and the length of the augmentation's data.
-            if b"P" in augmentation and not (
-                augmentation.endswith(b"R")
-                and len(rest) > 3
-                and rest[3 + rest[3] :][:1] == bytes([_RELATIVE_ADDRESS])
-            ):
-                return _EVERYTHING
-        elif length and has_personality.get(offset + 4 - parent, True):
-            first = section.address + offset + 8 + start
-            ranges.append((first, first + size))
-        offset += 4 + length
-    return ranges
+    data, offset = bytes(elf.contents(section)), 0
+    spellings: Dict[int, Tuple[int, int]] = {}
+    pads: List[Pad] = []
+    try:
+        while offset + 8 <= len(data):
+            length, parent = struct.unpack_from("<II", data, offset)
+            if length and not parent:
+                spellings[offset] = _spellings(_Reader(data, section.address, offset + 9))
+            elif length and spellings[offset + 4 - parent][1] != _OMITTED:
+                of_start, of_table = spellings[offset + 4 - parent]
+                reader = _Reader(data, section.address, offset + 8)
+                start, _, _ = reader.number(of_start), reader.number(_FOUR_BYTES), reader.number()
+                table = reader.number(of_table)
+                pads += _pads(elf, start, table) if table and start in code else []
+            offset += 4 + length
+    except (ValueError, LookupError, struct.error):
+        return None
+    return sorted(pads, key=lambda pad: pad.calls.start)
+
+
+def _spellings(reader: _Reader) -> Tuple[int, int]:
+    """How a CIE's functions spell their start, and the address of their table of handlers."""
+    augmentation, found = reader.text(), {"R": 0, "L": _OMITTED}
+    if b"L" in augmentation:
+        # The two alignments, the return register, and the length of what follows.
+        for _ in range(4):
+            reader.number()
+        for letter in augmentation[1:].decode():
+            found[letter] = reader.byte() if letter in "PLR" else 0
+            if letter == "P":
+                reader.position += 4 if found[letter] & 7 == _FOUR_BYTES else 8
+    return found["R"], found["L"]
+
+
+def _pads(elf: Elf, start: int, table: int) -> List[Pad]:
+    home = elf.holding(table)
+    if not home:
+        raise ValueError(table)
+    # The header has at most 14 bytes.
+    reader = _Reader(bytes(elf.contents(home)[table - home.address :][:14]), table)
+    if reader.byte() != _OMITTED:
+        raise ValueError("the pads have a base of their own")
+    if reader.byte() != _OMITTED:
+        reader.number()
+    spelling, size = reader.byte(), reader.number()
+    reader = _Reader(elf.read(table + reader.position, size) or b"", table)
+    pads = []
+    while reader.position < size:
+        first, length, pad = (reader.number(spelling) for _ in range(3))
+        reader.number()
+        if pad:
+            pads.append(Pad(range(start + first, start + first + length), start + pad))
+    return pads

@@ -217,7 +217,9 @@ int spawn(Status (*real)(Entry, Argument, Flush), void (*entry)(void *), void *p
 #ifndef __sw_slave__
 
 // Returns what __real_athread_spawn returns. The arguments convert as in an ordinary call.
+// It stays a call, so that swlink can see which kernel is launched, and by which proxy.
 template <class Result, class... Parameters>
+__attribute__((noinline, noclone))
 int athread_spawn_tupled(Result (*kernel)(Parameters...),
                          typename swlink::identity<Parameters>::type... arguments) {
   typedef Result Kernel(Parameters...);

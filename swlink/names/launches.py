@@ -10,6 +10,7 @@ from typing import Iterable, NamedTuple, Optional, Tuple
 # The kinds, as the header numbers them.
 VOID, SIGNED, UNSIGNED, FLOAT, POINTER, COPY_BY_REFERENCE, OTHER = range(7)
 PROXY_PREFIX, PROXY_TITLE = "slave_swlink_proxy_", "(proxy)"
+TYPED_LAUNCHER, VISIBLE_MARK = "_Z20athread_spawn_tupledI", "swlink_visible_"
 _LAUNCH = re.compile(
     r"(?:_ZN6swlink12slave_launch|slave__ZN6swlink6launch)I(.+)J((?:Lm\d+E)+)EEEv(?:Pv|S\w*_)"
 )
@@ -71,6 +72,11 @@ def proxy_style(symbol: str) -> Optional[str]:
 
 def is_proxy(symbol: str) -> bool:
     return symbol.startswith((PROXY_PREFIX, "slave__ZN6swlink6launchI", "slave__ZN6swlink10run_k"))
+
+
+def is_launch_code(symbol: str) -> bool:
+    """A proxy, or one of the header's functions that it calls."""
+    return symbol.startswith((PROXY_PREFIX, "slave__ZN6swlink"))
 
 
 def _fields(codes: Iterable[str]) -> Tuple[Field, ...]:

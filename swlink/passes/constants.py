@@ -8,36 +8,38 @@ from typing import Iterator, List
 
 from swlink.analysis.facts import Facts
 from swlink.analysis.loads import Load
-from swlink.analysis.values import FRAME
+from swlink.analysis.routines import Routine
 from swlink.elf.record import CONSTANT
 from swlink.elf.table import REACH
-from swlink.opcodes.instruction import ZERO
+from swlink.opcodes.instruction import LOAD, ZERO
 from swlink.passes.proposal import Need, Proposal, Words
 
 
 def propose(facts: Facts, _loads: List[Load]) -> Iterator[Proposal]:
-    program = facts.program
-    for family in facts.families_with_read_only_data:
-        if not facts.is_reached(family) or facts.routines.routine(family).is_wild:
+    routines = {facts.routines.holding(site).entry for site in facts.read_only_sites}
+    for entry in sorted(routines & facts.entry_loop_depths.keys()):
+        routine = facts.routines.at(entry)
+        if not routine.edit_obstacle:
+            yield from _in_routine(facts, routine)
+
+
+def _in_routine(facts: Facts, routine: Routine) -> Iterator[Proposal]:
+    elf = facts.program.elf
+    for address, (target, _) in sorted(routine.values.accesses.items()):
+        load, source = facts.listing.at(address), target.number
+        home = None if source is None else elf.holding(source)
+        if source is None or not home or not home.is_read_only_data:
             continue
-        for address, target in facts.routines.uses(family).reads:
-            load, home = facts.listing.at(address), program.elf.holding(target.number)
-            if not (target.is_exact and home and home.is_read_only_data) or FRAME in target.origins:
-                continue
-            skew = target.number % load.width
-            contents = program.elf.read(target.number - skew, load.width)
-            is_aligned = load.is_block_access or not skew
-            reaches = facts.machine.from_zero(program.code.word(address), REACH - 32)
-            if (
-                contents
-                and is_aligned
-                and reaches
-                and load.result != ZERO
-                and address not in facts.load_at
-            ):
-                need = Need((CONSTANT, contents), contents, target.number, max(load.width, 8))
-                emit = partial(_emit, facts, address, skew)
-                yield Proposal(CONSTANT, [address], need, emit, [address], target.origins)
+        if load.kind != LOAD or load.result == ZERO:
+            continue
+        skew = source % load.width
+        contents = elf.read(source - skew, load.width)
+        reaches = facts.machine.from_zero(facts.program.code.word(address), REACH - 32)
+        if contents and reaches and (load.is_block_access or not skew):
+            need = Need((CONSTANT, contents), contents, source, max(load.width, 8))
+            emit = partial(_emit, facts, address, skew)
+            origins = frozenset(filter(None, facts.uses(routine).origins(target)))
+            yield Proposal(CONSTANT, [address], need, emit, [address], origins)
 
 
 def _emit(facts: Facts, address: int, skew: int, copy: int) -> Words:

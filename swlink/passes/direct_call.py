@@ -9,23 +9,16 @@
 A symbol's st_other claims to say which callees allow this, but it is wrong in real files.
 """
 
-from typing import Iterator, List, Optional, Set
+from typing import Iterator, List, Optional
 
 from swlink.analysis.facts import Facts
 from swlink.analysis.flow import PAIR_BYTES, Flow
 from swlink.analysis.gp import pair_value
 from swlink.analysis.loads import Load
+from swlink.analysis.values import State
 from swlink.elf.record import DIRECT
 from swlink.elf.relocations import LITERAL
-from swlink.opcodes.instruction import (
-    CALLEE_ADDRESS,
-    DIVISION_RETURN,
-    GP,
-    JUMP,
-    NOP,
-    RETURN_ADDRESS,
-    ZERO,
-)
+from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, JUMP, RETURN_ADDRESS, ZERO
 from swlink.passes.proposal import Proposal, Words, fixed
 
 
@@ -38,108 +31,48 @@ def propose(facts: Facts, loads: List[Load]) -> Iterator[Proposal]:
 
 def _direct(facts: Facts, load: Load) -> Optional[Words]:
     site, callee, flow = load.site, load.value or 0, facts.flow
-    calls = site.calls
-    if site.kind != LITERAL or not calls or len(calls) < len(site.uses):
+    if site.kind != LITERAL or not site.serves_only_calls or not flow.code.holds(callee):
         return None
-    if flow.at(site.address).result != CALLEE_ADDRESS or not flow.code.holds(callee):
+    routine, calls = facts.routines.holding(site.address), site.calls
+    if routine.edit_obstacle or flow.at(site.address).result != CALLEE_ADDRESS:
         return None
-    if not all(flow.code.holds(call) and _is_usual_call(flow, call) for call in calls):
+    states = [routine.values.handed_over.get(call) for call in calls]
+    if not all(map(_comes_from, states, [site.address] * len(calls))):
         return None
-    span = _span(flow, site.address, calls)
-    if span is None:
+    if not all(_is_usual_call(flow, call) for call in calls):
         return None
-    skips_pair = _pair_at(facts, callee, CALLEE_ADDRESS) == (load.gp or -1) and all(
-        _holds_gp(facts, load, call) for call in calls
-    )
+    gp = _gp_of(facts, callee)
+    skips_pair = gp is not None and all(state and state[GP].number == gp for state in states)
     target = callee + PAIR_BYTES if skips_pair else callee
-    if facts.routines.liveness.may_read(target, CALLEE_ADDRESS):
-        return None
-    if _is_read_elsewhere(facts, site.address, span, calls):
+    # The search goes through the new branches, so it sees the callee's reads too.
+    if facts.routines.liveness.may_read(
+        site.address + 4, CALLEE_ADDRESS, dict.fromkeys(calls, target)
+    ):
         return None
     formats = facts.machine.model.formats
     words = {site.address: formats["nop"].opcode}
     for call in calls:
-        try:
-            words[call] = formats["br"].encode(ra=flow.at(call).result, offset=target - call - 4)
-        except ValueError:  # too far
+        operands = {"ra": flow.at(call).result, "offset": target - call - 4}
+        if not formats["br"].holds(**operands):
             return None
+        words[call] = formats["br"].encode(**operands)
     return words
+
+
+def _comes_from(state: Optional[State], load: int) -> bool:
+    callee = state[CALLEE_ADDRESS] if state else None
+    return callee is not None and callee.number is not None and callee.source.address == load
 
 
 def _is_usual_call(flow: Flow, address: int) -> bool:
     call = flow.at(address)
-    links = (DIVISION_RETURN,) if address in flow.marks.divisions else (RETURN_ADDRESS, ZERO)
-    return call.kind == JUMP and call.base == CALLEE_ADDRESS and call.result in links
+    is_usual = call.result in (RETURN_ADDRESS, ZERO) or flow.is_division(address)
+    return call.kind == JUMP and call.base == CALLEE_ADDRESS and is_usual
 
 
-def _predecessors(flow: Flow, address: int) -> Optional[List[int]]:
-    """None if control may come from a place that cannot be listed."""
-    if address in flow.entries or address in flow.marks.taken or not flow.code.holds(address - 4):
-        return None
-    if flow.switches and flow.is_case(address):
-        return None
-    found = flow.sources.get(address, [])
-    found = [*found, address - 4] if flow.falls_through(address - 4) else found
-    return found if found or flow.at(address).kind == NOP else None
-
-
-def _span(flow: Flow, load: int, calls: List[int]) -> Optional[Set[int]]:
-    """The instructions from the load to its calls. None unless $27 comes from this load alone."""
-    span, pending = set(calls), list(calls)
-    while pending:
-        sources = _predecessors(flow, pending.pop())
-        if sources is None:
-            return None
-        for source in sources:
-            if source != load and source not in span:
-                found = flow.at(source)
-                if (found.reads | found.writes) >> CALLEE_ADDRESS & 1 or found.is_call:
-                    return None
-                span.add(source)
-                pending.append(source)
-    return span
-
-
-def _is_read_elsewhere(facts: Facts, load: int, span: Set[int], calls: List[int]) -> bool:
-    flow, liveness = facts.flow, facts.routines.liveness
-    for address in (load, *span):
-        if address in calls and not flow.at(address).is_call:
-            continue
-        for successor in flow.successors(address):
-            if successor not in span and liveness.may_read(successor, CALLEE_ADDRESS):
-                if address not in calls or liveness.survives(address, CALLEE_ADDRESS):
-                    return True
-    return False
-
-
-def _pair_at(facts: Facts, address: int, base: int) -> Optional[int]:
+def _gp_of(facts: Facts, callee: int) -> Optional[int]:
+    """What its first two words make of $27."""
     code = facts.program.code
-    if code.gp_pairs.get(address) != address + 4:
+    if code.gp_pairs.get(callee) != callee + 4:
         return None
-    return pair_value(code, facts.machine.model, address, base)
-
-
-def _holds_gp(facts: Facts, load: Load, call: int) -> bool:
-    """Whether $29 at the call is the load's gp. A callee may return with any other."""
-    flow = facts.flow
-    # A load through a copy of gp says nothing about $29.
-    if flow.at(load.site.address).base != GP:
-        return False
-    seen, pending = {load.site.address}, [call]
-    while pending:
-        for source in _predecessors(flow, pending.pop()) or ():
-            found = flow.at(source)
-            if found.may_write(GP):
-                high = source - 4
-                is_after_call = flow.at(high - 4).is_call and not flow.sources.keys() & {
-                    high,
-                    source,
-                }
-                if not is_after_call or _pair_at(facts, high, RETURN_ADDRESS) != load.gp:
-                    return False
-            elif found.is_call:
-                return False
-            elif source not in seen:
-                seen.add(source)
-                pending.append(source)
-    return True
+    return pair_value(code, facts.machine.model, callee, CALLEE_ADDRESS)

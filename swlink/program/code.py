@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from itertools import compress, count
-from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.elf.relocations import LITUSE, LITUSE_CALLS
 from swlink.opcodes.instruction import Instruction
@@ -33,6 +33,10 @@ class Site(NamedTuple):
     def calls(self) -> List[int]:
         return [at for at, kind, _, how in self.uses if kind == LITUSE and how in LITUSE_CALLS]
 
+    @property
+    def serves_only_calls(self) -> bool:
+        return bool(self.uses) and len(self.calls) == len(self.uses)
+
 
 class Relocated(NamedTuple):
     # In order of address.
@@ -60,8 +64,9 @@ class SlaveCode:
         self._span_starts = [span.start for span in spans]
         self._function_starts = [function.start for function in functions]
 
-    def relocations(self, kinds: Iterable[int]) -> List[Relocation]:
-        """Of types other than those of the sites and the gp pairs."""
+    def relocations(self, kinds: Optional[Iterable[int]] = None) -> List[Relocation]:
+        """Of types other than those of the sites and the gp pairs. By default, of all those."""
+        kinds = self._others if kinds is None else kinds
         return [row for kind in kinds for row in self._others.get(kind, ())]
 
     def word(self, address: int) -> int:
@@ -91,6 +96,10 @@ class Listing:
 
     def at(self, address: int) -> Instruction:
         return self._decoded[self._words[(address - self._start) >> 2]]
+
+    def run(self, start: int, stop: int) -> Iterator[Tuple[int, Instruction]]:
+        words = self._words[(start - self._start) >> 2 : (stop - self._start) >> 2]
+        return zip(range(start, stop, 4), map(self._decoded.__getitem__, words))
 
     def where(self, test: Callable[[Instruction], object]) -> List[int]:
         """The addresses of the instructions that pass. The test sees no displacements."""

@@ -120,6 +120,11 @@ class Ldm:
     def _has_sw5cc_data(self) -> bool:
         return bool(self.sections) and all(map(_is_sw5cc_ldm, self.sections))
 
+    def holds(self, address: int) -> bool:
+        """Whether an address names the LDM: from 0, or in a section that is copied there."""
+        home = self._elf.holding(address)
+        return 0 <= address < self.capacity or (home is not None and is_ldm(home))
+
     def tenants(self) -> List[Tenant]:
         """The largest first."""
         found = []

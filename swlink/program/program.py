@@ -1,6 +1,6 @@
 """One Sunway file, opened: everything that the analyses read."""
 
-from typing import Iterable, Optional
+from typing import Dict, Iterable, Optional
 
 from swlink.elf.image import ET_REL, PT_TLS, Elf
 from swlink.elf.record import read_record
@@ -8,11 +8,13 @@ from swlink.elf.relocations import GOTTPREL, LITERAL
 from swlink.elf.symbols import STT_SECTION, Symbols
 from swlink.opcodes.machine import machine_for
 from swlink.opcodes.model import Model
+from swlink.opcodes.runtime import RuntimeFunction, runtime_function
 from swlink.program.code import Listing, Site
 from swlink.program.fit import choose_model
 from swlink.program.labels import Labels
 from swlink.program.ldm import Ldm
 from swlink.program.reading import Layout, read_code
+from swlink.system.lazy import lazy
 
 WORD_MASK = (1 << 64) - 1
 _THREAD_CONTROL_BYTES = 16
@@ -47,6 +49,14 @@ class Program:
     @property
     def is_stripped(self) -> bool:
         return bool(self.code.spans) and not self.code.functions and self.symbols.first_global <= 1
+
+    @lazy
+    def runtime(self) -> Dict[int, RuntimeFunction]:
+        """The runtime's slave functions, by address."""
+        symbols = self.symbols
+        indices = [it for it in self.layout.symbols if symbols.kind(it) != STT_SECTION]
+        known = ((symbols.values[it], runtime_function(symbols.name(it))) for it in indices)
+        return {address: function for address, function in known if function}
 
     def got_entry(self, address: int) -> Optional[int]:
         offset = address - self.got_start

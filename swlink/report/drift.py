@@ -36,7 +36,7 @@ def _compare_all(facts: Facts, dwarf: Any) -> Drift:
     for kernel in facts.entries.kernels:
         title = f"kernel {readable[name(kernel)]}"
         own = units_holding(dwarf, [kernel])
-        launchers = units_holding(dwarf, facts.references.by_host.get(kernel, ()))
+        launchers = units_holding(dwarf, facts.entries.by_host.get(kernel, ()))
         if not own:
             found.notes.append(f"{title}: its structs were not compared: compile it with -g")
         for unit in own:

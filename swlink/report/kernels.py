@@ -5,7 +5,7 @@ from typing import Any, Dict, List, NamedTuple, Optional
 from swlink.analysis.accesses import Access, find_accesses
 from swlink.analysis.facts import Facts
 from swlink.analysis.loads import GOT
-from swlink.analysis.stacks import Stack, kernel_stacks
+from swlink.analysis.stacks import Stack
 from swlink.elf.symbols import STT_SECTION
 from swlink.names.demangle import demangle
 from swlink.program.dwarf import source_lines
@@ -23,22 +23,22 @@ class Kernels(NamedTuple):
 
 def describe_kernels(facts: Facts) -> Kernels:
     """The kernel with the hottest accesses first."""
-    name, flow = facts.program.labels.function, facts.flow
-    stacks, accesses = kernel_stacks(facts), find_accesses(facts)
+    name, holding = facts.program.labels.function, facts.routines.holding
+    stacks, accesses = list(facts.kernel_stacks), find_accesses(facts)
     by_family: Dict[int, List[int]] = {}
     for access in accesses:
-        by_family.setdefault(flow.family(access.address), []).append(access.address)
+        by_family.setdefault(holding(access.address).entry, []).append(access.address)
     reachers: Dict[int, List[str]] = {family: [] for family in by_family}
     heat: Dict[int, float] = {}
-    for kernel, proxies in facts.entries.kernels.items():
-        families = by_family.keys() & map(flow.family, facts.graph.reached([kernel, *proxies]))
+    for kernel, (proxies, _) in facts.entries.kernels.items():
+        families = by_family.keys() & facts.graph.reached([kernel, *proxies])
         heat[kernel] = sum(facts.heat(by_family[family]) for family in sorted(families))
         for family in families:
             reachers[family].append(name(kernel))
     stacks.sort(key=lambda stack: -heat[stack.kernel])
 
     places = [access.address for access in accesses]
-    places += [stack.doubt.address for stack in stacks if stack.doubt]
+    places += [stack.doubts[0].doubt.address for stack in stacks if stack.doubts]
     sources, warnings = source_lines(facts.program.elf, [*places, *heat])
     readable = demangle(map(name, [*places, *heat]))
     return Kernels(
@@ -51,13 +51,14 @@ def describe_kernels(facts: Facts) -> Kernels:
                 "kind": access.kind,
                 "store": access.is_store,
                 "symbol": _target(facts, access),
-                "loop_depth": facts.loop_depth(access.address),
-                "kernels": reachers[flow.family(access.address)],
+                "loop_depth": facts.entry_loop_depths.get(holding(access.address).entry, 0)
+                + len(holding(access.address).loops_around(access.address)),
+                "kernels": reachers[holding(access.address).entry],
                 "source": sources.get(access.address),
             }
             for access in accesses
         ],
-        {name(it.kernel): [facts.graph.frame(link).size for link in it.chain] for it in stacks},
+        {name(it.kernel): [link.size for link in it.chain] for it in stacks},
         # The vendor's libraries have damaged units, about which nobody can do anything.
         [] if heat and heat.keys() <= sources.keys() else warnings,
     )
@@ -65,8 +66,8 @@ def describe_kernels(facts: Facts) -> Kernels:
 
 def _kernel(facts: Facts, stack: Stack, readable: Dict[str, str], sources: Dict[int, str]) -> Entry:
     name, unbounded = facts.program.labels.function, None
-    if stack.doubt:
-        address, reason = stack.doubt
+    if stack.doubts:
+        address, (reason, _) = stack.doubts[0].doubt
         unbounded = f"{reason} in {readable[name(address)]} at {sources.get(address, hex(address))}"
     return {
         "function": name(stack.kernel),
@@ -74,14 +75,14 @@ def _kernel(facts: Facts, stack: Stack, readable: Dict[str, str], sources: Dict[
         "stack_bytes": None if unbounded else stack.size,
         "stack_at_least": stack.size,
         "unbounded": unbounded,
-        "chain": list(map(facts.program.labels.entry, stack.chain)),
+        "chain": [facts.program.labels.entry(link.function) for link in stack.chain],
     }
 
 
 def _target(facts: Facts, access: Access) -> Optional[str]:
     program = facts.program
     for origin in [access.address] if access.kind == GOT else access.origins:
-        symbol = facts.named_at.get(origin, (0, 0))[0]
+        symbol = facts.symbol_at.get(origin)
         if symbol and program.symbols.kind(symbol) != STT_SECTION:
             name = program.symbols.name(symbol)
             if not name.startswith((".", "$")):

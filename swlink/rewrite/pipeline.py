@@ -1,7 +1,7 @@
 """The one path from a survey to the output, which the wrapper and `patch` share."""
 
 from collections import Counter
-from typing import List, NamedTuple, Optional
+from typing import Dict, List, NamedTuple, Optional
 
 from swlink.analysis.hazards import find_hazards
 from swlink.elf.image import Elf
@@ -11,10 +11,11 @@ from swlink.names.demangle import demangle
 from swlink.opcodes.store import recorded_models
 from swlink.rewrite.allocate import allocate, claims_of, names_of
 from swlink.rewrite.apply import Plan, apply_plan, make_plan
+from swlink.rewrite.claims import claims_from
 from swlink.rewrite.room import Room, overflows
 from swlink.rewrite.selection import match
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.survey import Survey
+from swlink.rewrite.survey import Survey, without
 from swlink.system.console import counted, first_few
 from swlink.system.errors import SwlinkError
 from swlink.verify.check import verify
@@ -29,27 +30,48 @@ class Rewrite(NamedTuple):
 
 
 def rewrite(found: Survey, settings: Settings, room: Room) -> Rewrite:
-    """Allocate, apply and verify."""
+    """Allocate, apply and check. What is not proved is dropped, and the rest tried again."""
     program = found.program
-    plan = make_plan(found, allocate(found, room, settings.prefer))
+    dropped: List[str] = []
+    while True:
+        plan = make_plan(found, allocate(found, room, settings.prefer))
+        data = apply_plan(program, plan)
+        unproved = _check(found, plan, data)
+        if not unproved:
+            break
+        dropped += unproved.values()
+        found = without(found, unproved.keys(), plan.made_by)
     too_large = overflows(program, found.facts, settings.no_ldm_stack)
     if settings.strict and (plan.left or too_large):
         causes = [_left_loads(found, plan)] if plan.left else []
         raise SwlinkError(f"{program.elf.path}: --strict: " + "; and ".join(causes + too_large))
-    data = apply_plan(program, plan)
-    if program.model and (data or len(plan.left) < len(found.loads)):
-        output = Elf(program.elf.path, memoryview(data)) if data else program.elf
-        models = [*recorded_models(), program.model]
-        verdict = verify(output, models, program.ldm.base, program.elf)
-        if verdict.wrong or verdict.unproved:
-            raise SwlinkError(
-                f"{program.elf.path}: the patched code failed its check, so nothing was written: "
-                f"{first_few(verdict.wrong + verdict.unproved)}; "
-                "pass --skip for that function, or --no-patch"
-            )
     hazards = find_hazards(found.facts) if found.facts else []
     warnings = [*too_large, *hazards, *found.warnings, *_unknown_preferences(found, settings)]
+    if dropped:
+        edits = counted(len(dropped), "edit")
+        warnings.append(f"{edits} dropped as unproved, which is safe; the first: {dropped[0]}")
     return Rewrite(plan, data, summary(found, plan), warnings)
+
+
+def _check(found: Survey, plan: Plan, data: Optional[bytearray]) -> Dict[int, str]:
+    """Returns the edits that are not proved."""
+    program = found.program
+    if not program.model or not (data or len(plan.left) < len(found.loads)):
+        return {}
+    output = Elf(program.elf.path, memoryview(data)) if data else program.elf
+    claims = claims_from(lambda: found.facts)
+    models = [*recorded_models(), program.model]
+    verdict = verify(output, models, lambda *_: claims, program.ldm.base, program.elf)
+    if 0 in verdict.unproved and plan.edits and not verdict.wrong:
+        return dict.fromkeys(plan.edits, verdict.unproved[0])
+    # What an earlier patch did cannot be dropped.
+    failed = verdict.wrong + [why for at, why in verdict.unproved.items() if at not in plan.edits]
+    if failed:
+        raise SwlinkError(
+            f"{program.elf.path}: the patched code failed its check, so nothing was written: "
+            f"{first_few(failed)}; pass --skip for that function, or --no-patch"
+        )
+    return verdict.unproved
 
 
 def _unknown_preferences(found: Survey, settings: Settings) -> List[str]:

@@ -3,7 +3,7 @@
 from typing import List, NamedTuple, Optional
 
 from swlink.analysis.facts import Facts
-from swlink.analysis.stacks import Stack, calls_ldm_malloc, kernel_stacks, stack_of
+from swlink.analysis.stacks import Stack
 from swlink.elf.table import REACH, SLOT_BYTES
 from swlink.names.demangle import demangle
 from swlink.names.launches import PROXY_TITLE, is_proxy
@@ -62,18 +62,23 @@ def room_for_table(facts: Facts, settings: Settings, minds_stack: bool = True) -
     free = ldm.capacity - ldm.static_bytes
     cap = data = tightest(_asked(facts.program, budget), Cap(free, LDM_FULL))
     if minds_stack and not settings.no_ldm_stack:
-        stacks = kernel_stacks(facts)
+        stacks = facts.kernel_stacks
         # No table can help a kernel that does not fit without one.
         fitting = [stack.size for stack in stacks if stack.size <= free]
         if fitting and budget is None:
             cap = tightest(cap, Cap(free - max(fitting), STACK_NEEDS_IT))
         if settings.tables:
-            stacks = stacks or [stack_of(facts, root, []) for root in facts.roots]
-            needs = [stack.size + (STACK_RESERVE if stack.doubt else 0) for stack in stacks]
+            stacks = stacks or list(map(facts.stacks.of, facts.roots))
+            needs = [stack.size + (STACK_RESERVE if stack.doubts else 0) for stack in stacks]
             data = tightest(cap, Cap(free - max(needs, default=0), STACK_NEEDS_IT))
     if settings.tables and budget is None and calls_ldm_malloc(facts):
         data = Cap(0, MALLOC_NEEDS_IT)
     return Room(cap, tightest(data, cap))
+
+
+def calls_ldm_malloc(facts: Facts) -> bool:
+    name = facts.program.labels.function
+    return any("ldm_malloc" in name(entry) for entry in facts.graph.reached(facts.entries.kernels))
 
 
 def overflows(program: Program, facts: Optional[Facts], no_ldm_stack: bool) -> List[str]:
@@ -90,19 +95,19 @@ def overflows(program: Program, facts: Optional[Facts], no_ldm_stack: bool) -> L
     if not facts or no_ldm_stack:
         return []
     taken = ldm.static_bytes + ldm.table_bytes
-    return [_too_deep(facts, it) for it in kernel_stacks(facts) if taken + it.size > ldm.capacity]
+    return [_too_deep(facts, it) for it in facts.kernel_stacks if taken + it.size > ldm.capacity]
 
 
 def _too_deep(facts: Facts, stack: Stack) -> str:
     ldm, name = facts.program.ldm, facts.program.labels.entry
-    frames = sorted(((facts.graph.frame(it).size, name(it)) for it in stack.chain), reverse=True)
+    frames = sorted(((it.size, name(it.function)) for it in stack.chain), reverse=True)
     names = demangle([name(stack.kernel), *(function for _, function in frames)])
     names.update((symbol, PROXY_TITLE) for _, symbol in frames if is_proxy(symbol))
     largest = ", ".join(f"{names[function]} {size}" for size, function in frames[:3])
     total = ldm.static_bytes + ldm.table_bytes + stack.size
     return (
         f"kernel {names[name(stack.kernel)]} does not fit: {ldm.static_bytes} static + "
-        f"{ldm.table_bytes} table + {'at least ' * bool(stack.doubt)}{stack.size} stack = "
+        f"{ldm.table_bytes} table + {'at least ' * bool(stack.doubts)}{stack.size} stack = "
         f"{total} of {ldm.capacity} bytes\n"
         f"  largest frames: {largest}; this applies with the stack in the LDM (bsub -b), "
         "else pass --no-ldm-stack"

@@ -1,6 +1,6 @@
 """Run the passes over a program, or find why it may not be patched."""
 
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import AbstractSet, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.analysis.facts import Facts
 from swlink.analysis.loads import DYNAMIC, GOT, NO_MODEL, NO_RELOCATIONS, Load
@@ -16,6 +16,7 @@ from swlink.system.errors import SwlinkError
 
 NOT_ON_PRO = "SW26010-Pro has a data cache, so only --patch patches it"
 NOT_CHOSEN = "excluded by --only or --skip"
+UNPROVED = "its edit could not be proved"
 SW5CC = "an sw5cc link cannot be patched: it has no place for a table in the LDM"
 # Each with the option that turns it on, if it needs one.
 PASSES: Sequence[Tuple[Pass, str]] = (
@@ -92,6 +93,17 @@ def survey(
     return found
 
 
+def without(found: Survey, sites: AbstractSet[int], made_by: Dict[int, str]) -> Survey:
+    """Less the proposals that made the edits at these sites."""
+    kept, excluded = [], dict(found.excluded)
+    for proposal in found.proposals:
+        if any(it in sites and made_by[it] == proposal.made_by for it in proposal.sites):
+            excluded.update(dict.fromkeys(proposal.sites, UNPROVED))
+        else:
+            kept.append(proposal)
+    return found._replace(proposals=kept, excluded=excluded)
+
+
 def as_before(settings: Settings, record: Optional[Record]) -> Settings:
     """For a file that is patched already: with the rewrites that it has had."""
     made_by = {edit.made_by for edit in record.edits.values()} if record else set()
@@ -107,7 +119,7 @@ def _why_useless(program: Program, option: str) -> Optional[str]:
     if option == "relax" and program.model:
         return branch_problem(program.model, program.code.words)
     if option == "tables" and program.machine and not program.machine.is_whole:
-        return f"too few instructions of {program.machine.name} are known"
+        return f"the instructions of {program.machine.name} are not known well enough"
     return None
 
 

@@ -1,5 +1,5 @@
-"""An independent check that patched code does what the old code did.
+"""The checker: it proves that patched code does what the old code did, or says that it cannot.
 
-It imports nothing from the rewriter, and repeats its analyses on purpose, in plainer ways. A
-mistake must be made twice to get past it.
+It imports nothing from the analysis. It reads both files itself, and takes what the analysis found
+as claims, which it checks in one pass. A claim that is false or missing leaves an edit unproved.
 """

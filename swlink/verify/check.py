@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import compress, islice
 from operator import ne
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
 
 from swlink.elf.image import Elf, Section
 from swlink.elf.record import Record, digest, read_record, undo
@@ -12,6 +12,7 @@ from swlink.elf.table import LDM_BASE, PRO_LDM_BASE, TABLE_SYMBOL
 from swlink.opcodes.instruction import GP, LOAD, NOP, ZERO
 from swlink.opcodes.model import PRO, Model
 from swlink.verify import unrecorded
+from swlink.verify.claims import Claims
 from swlink.verify.edits import EditChecker
 from swlink.verify.memory import Ldm
 from swlink.verify.view import Relocated, View, code_words, pick_machine
@@ -21,7 +22,8 @@ _CHUNK, _MOST_LISTED = 1 << 16, 20
 
 class Verdict(NamedTuple):
     wrong: List[str]
-    unproved: List[str]
+    # By the edit's address, or 0 for the whole file.
+    unproved: Dict[int, str]
     # GOT loads.
     patched: int = 0
     left: int = 0
@@ -35,6 +37,7 @@ class Verdict(NamedTuple):
 def verify(
     elf: Elf,
     models: Iterable[Model],
+    claims_for: Callable[[Elf, Model], Claims],
     ldm_base: Optional[int] = None,
     original: Optional[Elf] = None,
 ) -> Verdict:
@@ -52,7 +55,7 @@ def verify(
         wrong += _against_record(elf, old, record)
     if original and len(original.data) != len(old.data):
         cause = f"{original.path} has another size, so it is not the same link; drop --original"
-        return Verdict(wrong, [cause])
+        return Verdict(wrong, {0: cause})
     if record:
         wrong += _differences(old, original, []) if original else []
     elif original:
@@ -67,9 +70,9 @@ def verify(
         bases = {machine.decoded[word].base for word in set(words.values())} if machine else {GP}
         has_lost = words and (changed or GP in bases or Symbols(old).find(TABLE_SYMBOL) is not None)
         cause = "its slave code has no relocations or symbols; verify the file as it was linked"
-        return Verdict(wrong, [cause] if has_lost else [])
+        return Verdict(wrong, {0: cause} if has_lost else {})
     if not machine:
-        return Verdict(wrong, ["no opcode model fits the slave code; pass --slave-cc or --isa"])
+        return Verdict(wrong, {0: "no opcode model fits the slave code; pass --slave-cc or --isa"})
     if ldm_base is None:
         ldm_base = record.ldm_base if record else PRO_LDM_BASE if machine.name == PRO else LDM_BASE
     view = View(old, words, relocated, machine)
@@ -77,8 +80,8 @@ def verify(
     ldm = Ldm(elf, view, ldm_base, recorded)
     in_ldm = range(ldm.table.start - ldm_base, ldm.table.stop - ldm_base)
     if old is elf and unrecorded.has_moved_data(view, in_ldm):
-        return Verdict(wrong, ["it has moved data, but its record of edits has been removed"])
-    found = _check_code(view, changed, ldm, record)
+        return Verdict(wrong, {0: "it has moved data, but its record of edits has been removed"})
+    found = _check_code(view, changed, ldm, record, claims_for(old, machine.model))
     if found.patched and elf.is_dynamic:
         wrong.append("loads are patched, but in a dynamic link values are not final")
     return found._replace(wrong=wrong + found.wrong)
@@ -91,23 +94,14 @@ def _changed_words(old: Elf, new: Elf) -> Iterator[Tuple[int, int]]:
         yield from compress(placed, map(ne, words, old.words(section)))
 
 
-def _check_code(view: View, changed: Dict[int, int], ldm: Ldm, record: Optional[Record]) -> Verdict:
-    loads, lost = view.relocated.loads, unrecorded.patched_sites(view)
-    back = unrecorded.write_back_calls(view, lost)
-    edits = {**{address: view.words[address] for address in back.words}, **changed}
-    old = (
-        View(view.elf, {**view.words, **back.words}, view.relocated, view.machine)
-        if back.words
-        else view
-    )
-    checker = EditChecker(old, edits, ldm, record.blocks if record else [], back.callees)
-    checker.gp.distrust(back.words)
+def _check_code(
+    view: View, changed: Dict[int, int], ldm: Ldm, record: Optional[Record], claims: Claims
+) -> Verdict:
+    loads, lost = view.loads, unrecorded.patched_sites(view)
+    checker = EditChecker(view, changed, ldm, record.blocks if record else [], claims)
     checker.check_all()
-    for call in back.callees:
-        checker.attempt(call, partial(unrecorded.check_tail_call, checker.paths))
     for site in lost:
-        if site not in back.words:
-            checker.attempt(site, partial(unrecorded.check_load, view, checker.gp, ldm))
+        checker.attempt(site, partial(unrecorded.check_site, view, checker, ldm))
     for site in loads if checker.gp.only else ():
         named, load = view.named_value(loads[site]), view.at(site)
         if site in changed and named is not None and load.kind == LOAD and load.base != ZERO:
@@ -120,7 +114,7 @@ def _check_code(view: View, changed: Dict[int, int], ldm: Ldm, record: Optional[
         )
     patched = len(loads.keys() & changed.keys() | set(lost))
     calls = sum(
-        len(view.relocated.uses[it])
+        len(view.uses[it])
         for it in loads
         if it in changed and view.machine.decoded[changed[it]].kind == NOP
     )

@@ -7,7 +7,7 @@ from swlink.elf.relocations import LDM_HIGH, LDM_LOW
 from swlink.elf.symbols import STT_SECTION
 from swlink.elf.table import TABLE_SYMBOL
 from swlink.opcodes.instruction import ZERO
-from swlink.verify.findings import Wrong
+from swlink.verify.claims import Wrong
 from swlink.verify.view import View
 
 
@@ -45,7 +45,7 @@ class Ldm:
             is_ldm = section.name.startswith(".ldm") and not section.name.startswith(".ldm_share")
             if section.end > self._base and not is_ldm:
                 yield f"{TABLE_SYMBOL} is not in the LDM: {section.name} lies at or before it"
-        view, others = self._view, self._view.relocated.others
+        view, others = self._view, self._view.others
         highs = {(it.symbol, it.addend): at for at, it in others.items() if it.kind == LDM_HIGH}
         for address, (kind, symbol, addend) in others.items():
             owner = view.symbols.section(symbol) if kind == LDM_LOW else None

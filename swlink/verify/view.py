@@ -1,4 +1,4 @@
-"""The verifier's own reading of a file's slave code."""
+"""The checker's own reading of a file's slave code."""
 
 from bisect import bisect_right
 from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
@@ -6,7 +6,7 @@ from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Set, Tu
 from swlink.elf import relocations as rela
 from swlink.elf.image import PT_TLS, Elf
 from swlink.elf.symbols import STT_FUNC, STT_SECTION, Symbols
-from swlink.opcodes.instruction import LOAD, NOP, OFFSET, ZERO, Instruction
+from swlink.opcodes.instruction import GP, LOAD, NOP, OFFSET, ZERO, Instruction
 from swlink.opcodes.machine import Machine, machine_for
 from swlink.opcodes.model import Model
 from swlink.system.lazy import lazy
@@ -80,7 +80,9 @@ def pick_machine(
 
 class View:
     def __init__(self, elf: Elf, words: Dict[int, int], relocated: Relocated, machine: Machine):
-        self.elf, self.words, self.relocated, self.machine = elf, words, relocated, machine
+        self.elf, self.words, self.machine = elf, words, machine
+        self.loads, self.uses = relocated.loads, relocated.uses
+        self.pairs, self.others = relocated.pairs, relocated.others
         self.symbols = Symbols(elf)
         self._decoded = machine.decoded
         self.got = elf.named(".got")
@@ -92,6 +94,42 @@ class View:
 
     def at(self, address: int) -> Instruction:
         return self._decoded[self.words[address]]
+
+    def anywhere(self, address: int) -> Instruction:
+        """In the code of either side."""
+        if address in self.words:
+            return self.at(address)
+        return self.machine.host_decoded[(self.elf.integer(address, 4) or 0) & 0xFFFFFFFF]
+
+    def is_padding(self, address: int) -> bool:
+        """After a call that does not return, GCC still restores gp."""
+        found = self.at(address)
+        return (
+            found.kind == NOP
+            or (found.kind, found.result) == (OFFSET, GP)
+            or not self.words[address]
+        )
+
+    def runs_into(self, address: int) -> bool:
+        address -= 4
+        while address in self.words and self.is_padding(address):
+            address -= 4
+        return address in self.words and self.at(address).only_runs_on
+
+    def is_proper(self, address: int) -> bool:
+        """Whether it lies in a function that has a symbol, and is no `.cold` part of another."""
+        start = self.function(address)
+        return start is not None and not any(".cold" in name for name in self.names[start])
+
+    @lazy
+    def gp_setters(self) -> Set[int]:
+        return set(self.pairs.values())
+
+    @lazy
+    def divisions(self) -> Set[int]:
+        return {
+            at for uses in self.uses.values() for at, how in uses if how == rela.LITUSE_DIVISION
+        }
 
     def where(self, test: Callable[[Instruction], object]) -> List[int]:
         """The test sees no displacements."""

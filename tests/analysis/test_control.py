@@ -2,6 +2,7 @@
 
 import pytest
 
+from swlink.analysis.flow import SWITCH
 from tests.support.words import (
     NOP,
     RET,
@@ -16,6 +17,7 @@ from tests.support.words import (
     fseleq,
     jump,
     ldi,
+    ldl,
     seleq,
 )
 
@@ -45,29 +47,35 @@ def test_liveness(name):
     assert analyse(*functions).liveness.may_read(at(0), 27) == is_read
 
 
-@pytest.mark.parametrize(("use", "is_read"), [(addl(0, 0, 1), True), (ldi(0, 1, 31), False)])
-def test_a_result_is_live_only_if_a_caller_reads_it(use, is_read):
-    routines = analyse([br(26, 4), use, ldi(0, 0, 31), RET], [RET])
-    assert routines.liveness.caller_may_read(at(4), 0) == is_read
+@pytest.mark.parametrize(("use", "is_read"), [(addl(2, 2, 1), True), (ldi(2, 1, 31), False)])
+def test_a_register_is_live_after_a_return_if_a_caller_reads_it(use, is_read):
+    routines = analyse([br(26, 4), use, ldi(2, 0, 31), RET], [RET])
+    assert routines.liveness.may_ever_read(at(4), 2) == is_read
 
 
-def test_a_jump_table_leads_to_its_cases_and_not_to_data():
-    code = [jump(31, 1), READ, WRITE, RET, WRITE, RET]
-    routines = analyse(code, jump_tables=[[at(2), at(4)]])
-    blocks = routines.routine(at(0)).blocks
-    assert [start for start in blocks if start > 0] == [at(0), at(2), at(4)]
-    assert not routines.liveness.may_read(at(0), 27)
-    assert analyse(code).routine(at(0)).is_wild
+@pytest.mark.parametrize("register", [1, 26, 27])
+def test_a_switch_is_told_by_its_operand_and_not_by_its_register(register):
+    code = [addl(29, 2, register), jump(31, register), WRITE, RET, WRITE, RET]
+    routine = analyse(code, jump_tables=[[at(2), at(4)]]).at(at(0))
+    assert (routine.jumps[SWITCH], routine.calls, routine.doubts) == ([at(2), at(4)], [], [])
+    assert analyse(code).at(at(0)).hides_flow
 
 
-def test_a_cold_part_and_a_branch_into_the_middle_join_their_functions():
+def test_a_jump_that_is_not_proved_may_go_to_any_word_if_a_label_is_held():
+    code = [beq(16, 2), jump(31, 27), RET]
+    assert not analyse([ldl(27, 0, 16), *code[1:]], named={at(2)}).at(at(0)).hides_flow
+    routine = analyse(code, holders={at(2): [0]}).at(at(0))
+    assert routine.hides_flow and routine.calls[0].is_tail
+
+
+def test_a_cold_part_belongs_to_its_function_and_an_intruder_forbids_edits():
     hot, cold = [beq(1, 3), NOP, RET], [NOP, br(31, 1)]
-    intruder, tail_caller = [br(31, 2)], [br(31, 0)]
-    flow = analyse(hot, cold, intruder, tail_caller, cold={at(3): [at(0)]}).flow
-    assert flow.family(at(0)) == flow.family(at(3)) == flow.family(at(5)) != flow.family(at(6))
+    routines = analyse(hot, cold, [br(31, 0)], cold={at(3): [at(0)]})
+    assert routines.holding(at(4)).entry == at(0) and not routines.at(at(0)).edit_obstacle
+    assert analyse(hot, cold, [br(31, 2)], cold={at(3): [at(0)]}).at(at(0)).edit_obstacle
 
 
 def test_nested_loops_and_a_backward_branch_that_is_none():
     code = [beq(3, 7), NOP, NOP, bne(1, 2), bne(2, 1), NOP, RET, NOP, br(31, 5)]
-    routines = analyse(code)
-    assert [routines.loop_depth(at(n)) for n in range(9)] == [0, 1, 2, 2, 1, 0, 0, 0, 0]
+    routine = analyse(code).at(at(0))
+    assert [len(routine.loops_around(at(n))) for n in range(9)] == [0, 1, 2, 2, 1, 0, 0, 0, 0]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from swlink.analysis import uses
+from swlink.analysis import escapes as uses
+from swlink.analysis import values
 from tests.support.words import (
     NOP,
     RET,
@@ -32,29 +33,39 @@ FORM, FRAME, SPILL, RELOAD = ldl(1, 0, 29), ldi(30, -32, 30), stl(1, 8, 30), ldl
 def test_constants_and_stack_offsets():
     code = [ldih(1, 1, 31), ldi(1, -16, 1), subl(30, 1, 30), ldi(2, 8, 30), RET]
     state = state_before(analyse(code), 4)
-    assert (state[1].number, state[30].stack_offset, state[2].stack_offset) == (
-        65520,
-        -65520,
-        -65512,
-    )
+    assert state[1].number == 65520
+    assert (state[30], state[2]) == ((values.FRAME, -65520), (values.FRAME, -65512))
 
 
 @pytest.mark.parametrize(
     ("code", "expected"),
     [
-        ([ldi(2, 16, 1)], (TABLE + 16, True)),
-        ([FRAME, SPILL, ldi(1, 0, 31), RELOAD], (TABLE, True)),
-        ([addl(1, 16, 2)], (TABLE, False)),
-        ([bis(1, 1, 2), beq(16, 4), ldi(2, 8, 2), NOP], (TABLE, False)),
-        ([seleq(16, 17, 2, t=1)], (TABLE, False)),
-        ([bis(1, 1, 2), UNKNOWN | 2], (TABLE, False)),
+        ([ldi(2, 16, 1)], TABLE + 16),
+        ([FRAME, SPILL, ldi(1, 0, 31), RELOAD], TABLE),
+        ([addl(1, 16, 2)], None),
+        ([bis(1, 1, 2), beq(16, 4), ldi(2, 8, 2), NOP], None),
+        ([seleq(16, 17, 2, t=1)], None),
+        ([bis(1, 1, 2), UNKNOWN | 2], None),
         ([FRAME, SPILL, stw(31, 12, 30), RELOAD], None),
+        ([FRAME, SPILL, addl(30, 16, 3), stl(31, 0, 3), RELOAD], None),
+        ([FRAME, stl(30, 0, 16), SPILL, RELOAD], None),
     ],
-    ids=["offset", "spill", "index", "two paths", "select", "unknown word", "overwritten spill"],
+    ids=lambda it: str(len(it)) if isinstance(it, list) else it,
 )
 def test_an_address_in_register_2(code, expected):
-    value = state_before(analyse([FORM, *code, RET], tables=[0]), len(code) + 1).get(2)
-    assert (value and (value.number, value.is_exact)) == expected
+    assert (
+        state_before(analyse([FORM, *code, RET], tables=[0]), len(code) + 1)[2].number == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("callee", "expected"),
+    [([NOP], TABLE), ([stl(26, 0, 16)], None), ([stl(31, 8, 9)], None)],
+    ids=["a plain callee", "setjmp", "one that uses the caller's pointer"],
+)
+def test_a_slot_over_a_call(callee, expected):
+    code = [FORM, FRAME, stl(26, 0, 30), SPILL, bis(30, 30, 9), br(26, 8), RELOAD, RET]
+    assert state_before(analyse(code, [*callee, RET], tables=[0]), 7)[2].number == expected
 
 
 # What follows the load of the address into $1; a callee, at word 8; and the escape.
@@ -80,5 +91,7 @@ USES = {
 def test_escapes(name):
     code, callee, how = USES[name]
     routines = analyse([FORM, *code, *[NOP] * (6 - len(code)), RET], [*callee, RET], tables=[0])
-    escapes = routines.uses(at(0)).escapes.get(at(0), [])
+    escapes = uses.Uses(routines.at(at(0)), routines.flow, routines.liveness, {at(0)}).escapes.get(
+        at(0), []
+    )
     assert [escape.how for escape in escapes][:1] == [how] * bool(how)

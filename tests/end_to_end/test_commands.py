@@ -155,6 +155,8 @@ def test_verify_lists_every_violation(space, objects):
     binary = Binary(space / "app")
     verdict = space.swlink("verify", "app").stdout
     assert f"{len(binary.sites())} patched loads correct; 0 left" in verdict
+    assert "lief" not in verdict
+    verdict = space.swlink("verify", "app", env={"PYTHONPATH": ""}).stdout
     assert ("lief agrees" in verdict) == (not ZIPAPP_PYTHON)
     for site in binary.sites()[:3]:
         binary.put("I", binary.offset(site), 0)

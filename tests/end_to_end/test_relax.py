@@ -62,7 +62,7 @@ CALLERS = {
         f"{LOAD} beq $9, 1f; {CALL}{restore_gp(2)} br $31, 2f; 1: {CALL}{restore_gp(3)} 2: {STORE}",
         1,
     ),
-    "two calls in turn": (f"{LOAD}{CALL}{restore_gp(2)}{CALL}{restore_gp(3)}{STORE}", 1),
+    "two calls in turn": (f"{LOAD}{CALL}{restore_gp(2)}{CALL}{restore_gp(3)}{STORE}", 0),
     "gp lost between two calls": (f"{LOAD}{CALL} ldi $29, 0($31);{CALL}{STORE}", 0),
     "gp lost before the call": (f"{LOAD} ldi $29, 0($31);{CALL}{STORE}", 0),
     "gp moved before the call": (f"{LOAD} addl $29, 64, $29;{CALL}{STORE}", 0),

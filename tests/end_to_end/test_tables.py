@@ -81,7 +81,9 @@ def linked(space, body, *parts, options=TABLES):
 @pytest.mark.parametrize("name", CASES)
 def test_uses_of_an_address(space, objects, name):
     body, result, cause = CASES[name]
-    assert linked(space, address(1) + READ + body, *HELPERS, DATA) == [result, 21]
+    data = DATA if cause else DATA.replace(".quad table", ".quad 0")
+    helpers = HELPERS if "returns" in body else HELPERS[:-1]
+    assert linked(space, address(1) + READ + body, *helpers, data) == [result, 21]
     (table,) = space.report()["tables"]
     if cause:
         assert cause in table["reason"] and table["place"]
@@ -144,8 +146,8 @@ def test_read_only_is_decided_by_the_section(space):
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_string_that_ld_merged_with_another_objects(space, objects, order):
     digits = 'L"0123456789abcdef"'
-    other = space.slave(f"const wchar_t *digits() {{ return {digits}; }}", "other.cpp")
-    source = f"""extern long shared; const wchar_t *own() {{ return L"of its own"; }}
+    other = space.slave(f"long digit(long n) {{ return {digits}[n]; }}", "other.cpp")
+    source = f"""extern long shared; long own(long n) {{ return L"of its own"[n]; }}
     void kernel(void *out) {{ *(long *)out = {digits}[shared]; }}"""
     space.link("host.o", *[other, space.slave(source)][::order], options=TABLES)
     assert space.execute().startswith("55 ") and trace(space).main_memory_loads == 0

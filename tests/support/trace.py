@@ -24,15 +24,17 @@ class Trace(NamedTuple):
         return self.got.total() + self.read_only.total()
 
 
-def _steps(space, name, code):
+def steps(space, name):
     """Each slave instruction's address, and the registers before it."""
+    code = Binary(space / name).section(".text1")
     span = f"{code['sh_addr']:#x}+{code['sh_size']:#x}"
     command = [*QEMU, "-singlestep", "-d", "cpu,nochain", "-dfilter", span, space / name]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as qemu:
         try:
             for line in qemu.stderr:
                 if line.startswith(b"PC "):
-                    yield int(line.split()[1], 16), b"".join(islice(qemu.stderr, 11)).split()[1::2]
+                    dump = b"".join(islice(qemu.stderr, 11)).split()[1:62:2]
+                    yield int(line.split()[1], 16), [*(int(it, 16) for it in dump), 0]
         finally:
             qemu.kill()
 
@@ -46,13 +48,13 @@ def trace(space, name="app", most_steps=None):
     ]
     code = binary.section(".text1")
     got, read_only, stacks = Counter(), Counter(), {}
-    for address, registers in islice(_steps(space, name, code), most_steps):
+    for address, registers in islice(steps(space, name), most_steps):
         stacks[registers[30]] = None
         word = binary.get("I", address - code["sh_addr"] + code["sh_offset"])
         result, base = word >> 21 & 31, word >> 16 & 31
         if word >> 26 in LOADS and 31 not in (result, base):
-            target = int(registers[base], 16) + (word & 0x7FFF) - (word & 0x8000)
+            target = registers[base] + (word & 0x7FFF) - (word & 0x8000)
             for is_got in (is_got for span, is_got in places if target in span):
                 (got if is_got else read_only)[address] += 1
     assert stacks, "QEMU traced nothing"
-    return Trace(got, read_only, int(next(iter(stacks)), 16) - int(min(stacks), 16))
+    return Trace(got, read_only, next(iter(stacks)) - min(stacks))

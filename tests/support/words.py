@@ -1,16 +1,18 @@
 """Slave code as lists of SW26010 words, analysed with no linker."""
 
-from swlink.analysis.flow import Flow, Marks
+from types import SimpleNamespace
+
+from swlink.analysis.flow import Flow
+from swlink.analysis.marks import GOT_LOAD
 from swlink.analysis.routines import Routines
-from swlink.analysis.values import Sources, Value, gp_value
 from swlink.opcodes.machine import machine_for
 from swlink.opcodes.store import load_model
 from swlink.program.code import Function, Listing, SlaveCode
 
 START, GP, TABLE = 0x4FF0410000, 0x5000010000, 0x4FF0500000
 NOP, RET = 0x43FF15DF, 0x0FFA0001
-# Opcode 05 occurs in real files, and nobody knows what it does.
-UNKNOWN = 0x05 << 26
+# Opcode 06 occurs in real files, and nobody knows what it does.
+UNKNOWN = 0x06 << 26
 
 
 def _memory(opcode):
@@ -48,11 +50,15 @@ def analyse(*functions, tables=(), **marks):
         words += function
     words = [word(number) if callable(word) else word for number, word in enumerate(words)]
     code = SlaveCode([range(START, at(len(words)))], words, bounds, None)
-    flow = Flow(Listing(code, machine_for(load_model("sw26010"))), Marks(**marks))
-    loaded = {at(number): Value(TABLE, True, frozenset([at(number)])) for number in tables}
-    return Routines(flow, lambda: Sources(loaded, set(), None), lambda _: gp_value(GP, True))
+    none = {it: {} for it in ("callees", "divisions", "named", "cold", "holders")}
+    none.update(jump_tables=[], pads=[], has_relocations=True, gp_at=lambda _: GP)
+    loads = [at(number) for number in tables]
+    loading = {"roles": dict.fromkeys(loads, GOT_LOAD), "loaded": dict.fromkeys(loads, TABLE)}
+    listing = Listing(code, machine_for(load_model("sw26010")))
+    return Routines(Flow(listing, SimpleNamespace(**{**none, **loading, **marks})))
 
 
 def state_before(routines, number):
-    walk = routines.values(at(number)).walk()
-    return next(dict(state) for address, _, state in walk if address == at(number))
+    routine = routines.at(START)
+    walk = routine.values.walk(routine.block_at(at(number)))
+    return next(state for address, _, state in walk if address == at(number))

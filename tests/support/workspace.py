@@ -61,6 +61,10 @@ class Workspace:
         self.environment = {**os.environ, "PATH": f"{TOOLCHAIN}:{os.environ['PATH']}"}
         self.environment["XDG_CACHE_HOME"] = str(self.path / ".cache")
         self.environment["STAND_IN_LD"] = OTHER_LD
+        # As on a login node: the bytecode is cached, and there is no lief, which starts slowly.
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        self.environment["PYTHONPYCACHEPREFIX"] = str(ROOT / "build/bytecode")
+        self.environment["PYTHONPATH"] = str(FIXTURES / "without_lief")
         for name in ("SWLINK_FLAGS", "MAKEFLAGS", "MAKELEVEL"):
             self.environment.pop(name, None)
 

@@ -8,6 +8,7 @@ from swlink.analysis.loads import DISAGREES
 from swlink.elf.record import read_record, undo
 from swlink.opcodes.machine import machine_for
 from swlink.opcodes.store import recorded_models
+from swlink.rewrite.claims import fresh_claims
 from swlink.system.errors import SwlinkError
 from swlink.verify.check import verify
 from swlink.verify.second_reader import lief_violations
@@ -40,10 +41,12 @@ def patched(request, path):
 
 def findings(data, original=None):
     try:
-        verdict = verify(open_elf(data), recorded_models(), None, original and open_elf(original))
+        verdict = verify(
+            open_elf(data), recorded_models(), fresh_claims, None, original and open_elf(original)
+        )
     except SwlinkError as error:
         return [str(error)]
-    return verdict.wrong + verdict.unproved
+    return verdict.wrong + list(verdict.unproved.values())
 
 
 def flipped(data, offset, bit):

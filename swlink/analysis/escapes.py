@@ -1,0 +1,170 @@
+"""What a routine does with the read-only addresses that it forms.
+
+A slave core can load from a table or from a copy of it alike. An escape is any other use, since it
+could tell the two apart.
+"""
+
+from typing import AbstractSet, Dict, FrozenSet, Iterable, List, NamedTuple, Optional
+
+from swlink.analysis import values as sources
+from swlink.analysis.flow import Flow
+from swlink.analysis.graphs import reachable
+from swlink.analysis.liveness import Liveness
+from swlink.analysis.routines import Routine
+from swlink.analysis.values import FRAME, Source, State, Value
+from swlink.opcodes import instruction as kinds
+from swlink.opcodes.instruction import RETURN_ADDRESS, Instruction
+
+STORED, RETURNED, PASSED = "stored", "returned", "passed to a callee that reads it"
+COMPARED = "compared with or subtracted from something that does not move with it"
+COMPUTED, WRITTEN = "masked, tested or computed with", "stored through"
+
+# The instructions whose address may be in a value. None stands for a value with none in it.
+Origins = FrozenSet[Optional[int]]
+PLAIN: Origins = frozenset([None])
+
+
+class Escape(NamedTuple):
+    address: int
+    how: str
+
+
+class Read(NamedTuple):
+    """A load through a formed address."""
+
+    address: int
+    # Where it always reads, if that is one place.
+    target: Optional[int]
+
+
+class Tie(NamedTuple):
+    """Addresses that are compared or subtracted, and so must move together."""
+
+    address: int
+    origins: FrozenSet[int]
+
+
+class Uses:
+    def __init__(
+        self, routine: Routine, flow: Flow, liveness: Liveness, formers: AbstractSet[int]
+    ) -> None:
+        """`formers` are the instructions that form a read-only address."""
+        self._routine, self._flow, self._liveness = routine, flow, liveness
+        self._origins = self._spread(formers)
+        # By origin.
+        self.escapes: Dict[int, List[Escape]] = {}
+        self.reads: Dict[int, List[Read]] = {}
+        self.ties: List[Tie] = []
+        for start, block in routine.blocks.items() if self._origins else ():
+            for address, found, state in routine.values.walk(start):
+                self._visit(address, found, state)
+            for callee in block.tail_calls:
+                self._leave(block.addresses[-1], callee, routine.values.after[start])
+
+    def origins(self, value: Value) -> Origins:
+        return self._origins.get(value.source, PLAIN)
+
+    def _spread(self, formers: AbstractSet[int]) -> Dict[Source, Origins]:
+        values = self._routine.values
+        made = list(values.sources.values())
+        first = [it for it in made if it.kind == sources.FORMED and it.address in formers]
+        users: Dict[Source, List[Source]] = {}
+        for source in made if first else ():
+            if source.kind in (sources.MERGED, sources.COMPUTED):
+                for value in values.inputs(source):
+                    users.setdefault(value.source, []).append(source)
+        found: Dict[Source, Origins] = dict.fromkeys(
+            reachable(first, lambda it: users.get(it, ())), frozenset()
+        )
+        found.update((source, frozenset([source.address])) for source in first)
+        pending = [it for it in found if it.kind != sources.FORMED]
+        while pending:
+            source = pending.pop()
+            given = [found.get(it.source, PLAIN) for it in values.inputs(source)]
+            grown = found[source] | self._result(source, given)
+            if grown != found[source]:
+                found[source] = grown
+                pending += users.get(source, ())
+        return found
+
+    def _result(self, source: Source, given: List[Origins]) -> Origins:
+        if source.kind == sources.MERGED:
+            return frozenset().union(*given)
+        kind, (first, base, third) = self._flow.at(source.address).kind, given
+        if kind == kinds.SELECT:
+            return base | third
+        if kind == kinds.ADD:
+            return (first | base) - PLAIN | (first & base & PLAIN)
+        if kind == kinds.SUBTRACT and base <= PLAIN:
+            return first
+        return PLAIN
+
+    def _escape(self, values: Iterable[Value], address: int, how: str) -> None:
+        for origin in filter(None, frozenset().union(*map(self.origins, values))):
+            self.escapes.setdefault(origin, []).append(Escape(address, how))
+
+    def _visit(self, address: int, found: Instruction, state: State) -> None:
+        kind, first, base = found.kind, state[found.first], state[found.base]
+        in_first, in_base = self.origins(first), self.origins(base)
+        if address in self._flow.marks.roles:
+            self._escape([base], address, COMPUTED)
+        if kind in (kinds.LOAD, kinds.STORE):
+            self._access(address, found, state)
+        elif kind == kinds.ADD:
+            if in_first != PLAIN and (found.scale != 1 or in_base != PLAIN):
+                self._escape([first, base], address, COMPUTED)
+        elif kind == kinds.COMPARE or (kind == kinds.SUBTRACT and in_base != PLAIN):
+            if None in in_first | in_base:
+                self._escape([first, base], address, COMPARED)
+            else:
+                self.ties.append(Tie(address, frozenset(filter(None, in_first | in_base))))
+        elif kind == kinds.SELECT:
+            self._escape([first], address, COMPUTED)
+        elif kind not in (kinds.OFFSET, kinds.SUBTRACT):
+            used = [
+                it for it in found.named_registers if found.may_read(it) or kind == kinds.OPAQUE
+            ]
+            self._escape((state[it] for it in used), address, COMPUTED)
+            if found.is_call:
+                self._call(address, found, state)
+            elif kind in (kinds.JUMP, kinds.RETURN) and address not in self._routine.jumps:
+                self._leave(address, address, state)
+
+    def _access(self, address: int, found: Instruction, state: State) -> None:
+        base, target = state[found.base], self._routine.values.accesses.get(address)
+        is_spill = False
+        if target and target.target.source is FRAME:
+            offset = target.target.offset
+            is_spill = self._routine.trusts_slots and found.width >= 8 and not offset % 8
+            for slot in state.slots_in(offset, found.width):
+                if not is_spill or (found.kind == kinds.LOAD and slot != offset):
+                    self._escape([state.slots[slot]], address, COMPUTED)
+        if found.kind == kinds.STORE:
+            self._escape([base], address, WRITTEN)
+            self._escape([] if is_spill else [state[found.first]], address, STORED)
+        elif target:
+            for origin in filter(None, self.origins(base)):
+                self.reads.setdefault(origin, []).append(Read(address, target.target.number))
+
+    def _call(self, address: int, found: Instruction, state: State) -> None:
+        flow, liveness = self._flow, self._liveness
+        self._escape(self._routine.values.handed_over[address].slots.values(), address, STORED)
+        for register, value in state.registers.items():
+            if self.origins(value) != PLAIN:
+                is_followed = (
+                    register not in flow.convention.division_clobbers
+                    if flow.is_division(address)
+                    else found.result == RETURN_ADDRESS and register in flow.convention.kept
+                )
+                if liveness.callee_may_read(address, register) or (
+                    not is_followed and liveness.may_ever_read(address, register)
+                ):
+                    self._escape([value], address, PASSED)
+
+    def _leave(self, address: int, onward: int, state: State) -> None:
+        is_return = self._flow.at(address).kind == kinds.RETURN
+        arguments = (value for offset, value in state.slots.items() if offset >= 0)
+        self._escape([] if is_return else arguments, address, STORED)
+        for register, value in state.registers.items():
+            if self.origins(value) != PLAIN and self._liveness.may_ever_read(onward, register):
+                self._escape([value], address, RETURNED if is_return else PASSED)

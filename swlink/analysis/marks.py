@@ -1,0 +1,177 @@
+"""What symbols and relocations say about the slave code, each found when first asked for."""
+
+from typing import Dict, List, Optional, Sequence, Set
+
+from swlink.analysis.gp import GpFinder
+from swlink.analysis.loads import DISAGREES, Load
+from swlink.analysis.mentions import Mention, Mentions
+from swlink.elf import relocations as rela
+from swlink.elf.image import SHF_EXECINSTR, SHT_NOBITS
+from swlink.elf.symbols import STB_LOCAL, STT_OBJECT
+from swlink.elf.unwind import Pad, landing_pads
+from swlink.opcodes.instruction import JUMP
+from swlink.opcodes.runtime import DIVIDE
+from swlink.program.code import Listing
+from swlink.program.program import Program
+from swlink.system.lazy import lazy
+
+# What a relocation makes of an instruction.
+GOT_LOAD, HIGH_HALF, LOW_HALF = "GOT load", "high half", "low half"
+GP_SETTER, LDM_HALF, THREAD_OFFSET = "gp setter", "LDM half", "thread offset"
+_ROLES = {
+    rela.GPRELHIGH: HIGH_HALF,
+    rela.GPRELLOW: LOW_HALF,
+    rela.GPREL16: LOW_HALF,
+    rela.LDM_HIGH: LDM_HALF,
+    rela.TPRELHI: THREAD_OFFSET,
+    rela.TPREL16: THREAD_OFFSET,
+}
+
+
+class Marks:
+    def __init__(self, program: Program, listing: Listing, gps: GpFinder, loads: List[Load]):
+        self._program, self._code, self._listing = program, program.code, listing
+        self._gps, self._loads = gps, loads
+        self.mentions = Mentions(program, listing, gps)
+        self.has_relocations = program.elf.has_kept_relocations
+
+    def gp_at(self, address: int) -> Optional[int]:
+        return self._gps.at(address)
+
+    def read_only_words(self, address: int) -> Optional[Sequence[int]]:
+        """Of the read-only object at this address."""
+        elf, label = self._program.elf, self._program.labels.holding(address)
+        home = elf.holding(address)
+        data = label and home and home.is_read_only_data and elf.read(label.address, label.size)
+        return memoryview(data).cast("Q").tolist() if data and not len(data) % 8 else None
+
+    @lazy
+    def roles(self) -> Dict[int, str]:
+        """By instruction."""
+        found = {it[0]: _ROLES[it[1]] for it in self._code.relocations(_ROLES)}
+        found.update(dict.fromkeys(self._code.gp_pairs.values(), GP_SETTER))
+        for load in self._loads:
+            found[load.site.address] = GOT_LOAD if load.site.kind == rela.LITERAL else THREAD_OFFSET
+        return found
+
+    @lazy
+    def loaded(self) -> Dict[int, int]:
+        """What each GOT load yields, where that is known."""
+        return {
+            load.site.address: load.value
+            for load in self._loads
+            if load.value is not None and load.problem != DISAGREES
+        }
+
+    @lazy
+    def callees(self) -> Dict[int, int]:
+        """Where a call through a register goes, by its relocation."""
+        return {
+            call: load.value
+            for load in self._loads
+            if load.value is not None and load.problem != DISAGREES
+            for call in load.site.calls
+            if self._code.holds(call) and self._listing.at(call).kind == JUMP
+        }
+
+    @lazy
+    def divisions(self) -> Set[int]:
+        """Those that a relocation marks, and the runtime's routines by name."""
+        uses = (use for site in self._code.sites for use in site.uses)
+        calls = {it[0] for it in uses if (it[1], it[3]) == (rela.LITUSE, rela.LITUSE_DIVISION)}
+        return calls.union(at for at, it in self._program.runtime.items() if it.does == DIVIDE)
+
+    @lazy
+    def named(self) -> Set[int]:
+        """The code addresses that have a global name."""
+        symbols = self._program.symbols
+        return {
+            symbols.values[index]
+            for index in self._program.layout.symbols
+            if symbols.binding(index) != STB_LOCAL and symbols.kind(index) != STT_OBJECT
+        }
+
+    @lazy
+    def cold(self) -> Dict[int, List[int]]:
+        """The functions that each `.cold` part may belong to."""
+        symbols = self._program.symbols
+        starts: Dict[bytes, List[int]] = {}
+        for index in self._program.layout.symbols if b".cold" in symbols.strings.data else ():
+            function = self._code.function_at(symbols.values[index])
+            if function and function.start == symbols.values[index]:
+                starts.setdefault(symbols.raw_name(index), []).append(function.start)
+        return {
+            start: starts.get(name.partition(b".cold")[0], [])
+            for name in starts
+            if b".cold" in name
+            for start in starts[name]
+        }
+
+    @lazy
+    def pads(self) -> Optional[List[Pad]]:
+        return landing_pads(self._program.elf, range(self._code.start, self._code.end))
+
+    @lazy
+    def code_mentions(self) -> List[Mention]:
+        symbols, span = self._program.symbols, range(self._code.start, self._code.end)
+        # By value too, since an older ld makes a --defsym absolute.
+        values = enumerate(symbols.values[symbols.first_global :], symbols.first_global)
+        inside = {index for index, value in values if value in span}
+        return self.mentions.of(inside.union(self._program.layout.symbols))
+
+    @lazy
+    def holders(self) -> Dict[int, List[int]]:
+        """The places that hold or form each code address."""
+        found: Dict[int, List[int]] = {}
+        for mention in self.code_mentions:
+            if mention.kind != rela.GPREL32 and mention.kind not in rela.BRANCHES:
+                for value in self._targets(mention):
+                    found.setdefault(value, []).append(mention.address)
+        for address, value in self._data_words("Q").items():
+            if self._code.holds(value):
+                found.setdefault(value, []).append(address)
+        return found
+
+    @lazy
+    def jump_tables(self) -> List[List[int]]:
+        """The targets in each run of jump-table entries."""
+        entries = {
+            it.address: self._targets(it) for it in self.code_mentions if it.kind == rela.GPREL32
+        }
+        for address, distance in self._data_words("i").items():
+            labels = [gp + distance for gp in self._gps.known if self._code.holds(gp + distance)]
+            entries.update({address: labels} if labels else {})
+        runs: List[List[int]] = []
+        for address, labels in sorted(entries.items()):
+            if address - 4 not in entries:
+                runs.append([])
+            runs[-1] += (it for it in labels if self._agrees_with_gp(address, it))
+        return runs
+
+    def _agrees_with_gp(self, entry: int, label: int) -> bool:
+        gp = self._gps.at(label)
+        return gp is None or gp + (self._program.elf.integer(entry, 4) or 0) == label
+
+    def _targets(self, mention: Mention) -> List[int]:
+        if mention.values is None:
+            return [function.start for function in self._code.functions]
+        values = list(filter(self._code.holds, mention.values))
+        if len(values) < 2:
+            return values
+        # No input section starts inside a function.
+        homes = [(it, self._code.function_at(it - mention.addend)) for it in values]
+        return [it for it, home in homes if not home or home.start == it - mention.addend]
+
+    def _data_words(self, layout: str) -> Dict[int, int]:
+        """Where relocations are not kept, any word of data may be an address."""
+        elf = self._program.elf
+        found: Dict[int, int] = {}
+        size = 8 if layout == "Q" else 4
+        for section in () if self.has_relocations else elf.sections:
+            is_data = section.takes_memory and not section.flags & SHF_EXECINSTR
+            if is_data and section.kind != SHT_NOBITS and section.name not in (".got", ".eh_frame"):
+                start = -section.address % size
+                data = elf.contents(section)[start:]
+                words = data[: len(data) - len(data) % size].cast(layout)  # type: ignore[call-overload]
+                found.update(zip(range(section.address + start, section.end, size), words))
+        return found

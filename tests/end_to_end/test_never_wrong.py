@@ -1,0 +1,133 @@
+"""Kinds of legal code that tempt an analysis to take what it did not see as absent."""
+
+import pytest
+
+from tests.soundness.idioms import LEVELS
+from tests.soundness.trial import HOST, prepare, try_program
+from tests.support.trace import trace
+from tests.support.workspace import Workspace
+
+HEAD = """#include <setjmp.h>
+#define APART __attribute__((noipa))
+#define DEEP(bytes) volatile char room[bytes]; room[0] = 1; o[9] = room[0]
+const long row[8] = {9, 8, 7, 6, 5, 4, 3, 2};
+static const long near[2] = {10, 20}, far[2] = {30, 40};
+APART void shallow(long *o) { o[10] = 1; }
+"""
+LIVE = range(23)
+CASES = "".join(
+    f"case {n}: {'pick = far;' * (n == 1)}"
+    + "".join(f"v{v} += v{(v + n + 1) % 23} ^ {n};" for v in LIVE[n % 3 :: 3])
+    + "break;"
+    for n in range(8)
+)
+APART_SECTIONS = ["-ffunction-sections", "-fdata-sections", "-fno-toplevel-reorder"]
+PROGRAMS = {
+    "the end of a table less a pointer": """
+    APART long left(const long *at, long *o) { return o[(row + 8) - at]; }
+    void go(long *o) { o[8] = left(row + 6, o); }""",
+    "the same with a pointer from data": """const long *volatile at = row + 6;
+    void go(long *o) { o[8] = o[(row + 8) - at]; }""",
+    "a switch with many live values": f"""void go(long *o) {{ const long *pick = near;
+    {"".join(f"long v{v} = o[{v % 8}] + {v};" for v in LIVE)}
+    for (long i = 0; i < o[2]; ++i) switch (o[i]) {{ {CASES} }}
+    o[8] = {"^".join(f"v{v}" for v in LIVE)}; o[9] = pick[0]; }}""",
+    "a goto by the distances of labels": """void go(long *o) { const long *at = row;
+    static const int from_one[] = {&&one - &&one, &&two - &&one, &&three - &&one};
+    goto *(&&one + from_one[o[1]]);
+    one: o[8] = 1; goto end; two: at = row + 7; o[9] = 1; goto end; three: o[10] = 2;
+    end: o[11] = *at; }""",
+    "a slot that a callee writes": """APART void deep(long *o) { DEEP(70000); }
+    APART void choose(void (**f)(long *), long n) { if (n) *f = deep; }
+    void go(long *o) { void (*f)(long *) = shallow; choose(&f, o[0]); f(o); }""",
+    "a slot that an index writes": """APART void deep(long *o) { DEEP(70000); }
+    void go(long *o) { void (*f[2])(long *) = {shallow, shallow};
+      f[o[1]] = deep; f[1](o); o[8] = 1; }""",
+    "a slot that changes after setjmp": """static jmp_buf back;
+    APART void leave(void) { longjmp(back, 1); }
+    void go(long *o) { const long *volatile at = near;
+      if (setjmp(back)) { o[8] = at[1]; return; } at = far; leave(); }""",
+    "a function 64 KiB from another": """static void first(long *o) { o[8] = 1; }
+    void between(void) { __asm__(".fill 20000,4,0x47ff041f"); }
+    static void deep(long *o) { DEEP(70000); }
+    APART void both(void (*a)(long *), void (*b)(long *), long *o) { a(o); b(o); }
+    void go(long *o) { both(first, deep, o); }""",
+    "a table 64 KiB from another": """const char between[70000] = {1};
+    static const long last[4] = {1, 2, 3, 4};
+    void go(long *o) { o[8] = near[o[1]] + last[o[0]]; o[9] = o[1] ? last[1] : near[1]; }""",
+}
+
+
+@pytest.fixture(scope="module")
+def common(tmp_path_factory):
+    return prepare(Workspace(tmp_path_factory.mktemp("common")))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_run_agrees_with_every_claim_and_with_the_patched_run(space, common, name, level):
+    flags = [level, *APART_SECTIONS * ("64 KiB" in name)]
+    counts, faults = try_program(
+        space, common, space.write("slave.c", HEAD + PROGRAMS[name]), flags
+    )
+    assert faults == [] and counts["edges"] and not counts["with an edit dropped"]
+
+
+def test_a_table_stays_if_the_host_takes_its_address(space):
+    host = HOST.replace(
+        "  athread_init", "  extern const long row[]; io[0] = (long)(row + 6); athread_init"
+    )
+    slave = HEAD + "void go(long *o) { const long *at = (long *)o[0]; o[0] = o[(row + 8) - at]; }"
+    space.check(space.host(host, "host.c"), space.slave(slave, "slave.c"), options=["--tables"])
+    assert not any(table["moved"] for table in space.report()["tables"])
+
+
+def bound_of(space, name):
+    (kernel,) = (it for it in space.report()["kernels"] if name in it["function"])
+    return kernel["stack_bytes"]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(
+    ("on_host", "pointer"),
+    [("", "steps[o[1]]"), ("io[20] = (long)slave_deep;", "((void (*)(long *))o[20])")],
+    ids=["in a slave table", "handed over"],
+)
+def test_a_kernel_that_a_pointer_may_hold_too(space, level, on_host, pointer):
+    again = "__real_athread_spawn((void *)slave_deep, io); athread_join(); io[20] = 0; for ("
+    host = HOST.replace("slave_go(void *)", "slave_go(void *), slave_deep(void *)")
+    host = host.replace("athread_init();", on_host + "athread_init();").replace("for (", again)
+    table = "void (*const steps[])(long *) = {shallow, deep};" * (not on_host)
+    slave = f"""{HEAD} APART void deep(long *o) {{ DEEP(40000); }} {table}
+    void go(long *o) {{ DEEP(40000); {pointer}(o); room[0] = 2; }}"""
+    space.link(space.host(host, "host.c", [level]), space.slave(slave, "slave.c", [level]))
+    assert bound_of(space, "go") >= trace(space).deepest_stack > 80000
+
+
+def test_a_kernel_that_is_handed_its_own_address_has_no_bound(space):
+    host = HOST.replace("athread_init();", "io[20] = (long)slave_go; athread_init();")
+    slave = HEAD + "void go(long *o) { if (o[0]--) ((void (*)(long *))o[20])(o); o[20] = 0; }"
+    space.link(space.host(host, "host.c"), space.slave(slave, "slave.c"))
+    assert bound_of(space, "go") is None
+
+
+TYPED = """#include <tuple_spawn.hpp>
+struct Params { double weights[2000]; }; enum Edge { OPEN, CLOSED };
+"""
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("kernel", ["smooth", "smooth<CLOSED>"])
+def test_a_proxy_and_its_kernel_add_up_without_a_demangler(space, level, kernel):
+    template = "template <Edge> " * ("<" in kernel)
+    host = f"""{template} void slave_smooth(Params, double *); void slave_light(int);
+    int main() {{ static Params p; static double out; athread_init();
+      athread_spawn_tupled(slave_{kernel}, p, &out); athread_join();
+      athread_spawn_tupled(slave_light, 1); athread_join(); }}"""
+    slave = f"""{template} void smooth(Params p, double *out) {{
+      volatile double b[4500]; b[0] = p.weights[1]; *out = b[0]; }} ATHREAD_VISIBLE({kernel});
+    void light(int) {{}}"""
+    space.link(space.host(TYPED + host, flags=[level]), space.slave(TYPED + slave, flags=[level]))
+    deepest = trace(space).deepest_stack
+    space.environment["PATH"] = ""
+    assert 0 <= bound_of(space, "smooth") - deepest <= 64 and bound_of(space, "light") < 200
