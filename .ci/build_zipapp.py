@@ -49,12 +49,17 @@ def gather_sources(sources, licences, downloads):
         shutil.copy(licence, licences / library)
 
 
+def runs(python):
+    return not subprocess.run([python, "-c", ""], capture_output=True).returncode
+
+
 def oldest_python():
     built = ROOT / "build/python-oldest/bin/python"
-    found = shutil.which(built) or shutil.which("python3.6")
+    # pyenv leaves a python3.6 on PATH that does not run.
+    found = next(filter(runs, filter(None, map(shutil.which, (built, "python3.6")))), None)
     if not found and shutil.which("micromamba"):
-        subprocess.run(["make", "-C", ROOT, "build/python-oldest"], check=True)
-        found = built
+        subprocess.run(["make", "-C", ROOT, "build/python-oldest"])
+        found = shutil.which(built)
     if not found:
         print("Without python3.6 or micromamba, the zipapp will start slowly on Python 3.6.")
     return found

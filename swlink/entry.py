@@ -8,7 +8,7 @@ _SYMLINK_PREFIX = "swlink-"
 # Enough of the command line to find where the user's command starts. typer parses it later.
 COMMANDS = "link patch unpatch reserve report check explain verify probe include-dir".split()
 VALUE_OPTIONS = """--slave-cc --isa --ldm-base --ldm-size --ldm-budget --prefer --only --skip
-    --alias --copy-pack""".split()
+    --alias --copy-pack --stack --heap --cache-size --ldm-share-size""".split()
 SWITCHES = """--relax --tables --patch --no-patch --strict --no-ldm-stack --no-rename --quiet
     --dry-run --keep-temps --verbose -v""".split()
 
@@ -31,7 +31,11 @@ def main() -> None:
         sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
         from swlink.cli.run import run
 
-        sys.exit(run(own, line))
+        status = run(own, line)
+        # All is written and closed. Freeing a large link's objects one by one would take a while.
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(status)
     except SwlinkError as error:
         say(f"error: {error}")
         sys.exit(error.exit_status)

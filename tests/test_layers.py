@@ -9,7 +9,7 @@ from swlink import entry
 from swlink.cli.app import app
 from tests.support.workspace import ROOT
 
-ORDER = ["entry", "cli", "link", "report", "rewrite", "passes", "analysis", "program"]
+ORDER = ["entry", "cli", "link", "report", "rewrite", "passes", "memory", "analysis", "program"]
 READERS = ["names", "opcodes", "elf"]
 MAY_IMPORT = {
     **{name: {*ORDER[at:], *READERS, "system"} for at, name in enumerate(ORDER)},

@@ -27,6 +27,10 @@ def check(space, objects, *swlink):
     assert space.execute() == OUTPUT
     assert "model: sw26010-pro" in space.run(*swlink, "probe", "--isa", "sw26010-pro").stdout
     folder = space.run(*swlink, "include-dir").stdout.strip()
+    assert "--strict" in space.run(*swlink, "check", "-h").stdout
+    space.run(*swlink, "check", "--stack", "kernel=1K", "app")
+    for mistake in (["report"], ["report", "--jsno", "app"], ["check", "--heap", "1", "app"]):
+        assert space.run(*swlink, *mistake, status=2).stderr.count("\n") == 1
     header = "tuple_spawn.hpp"
     assert (space / folder / header).read_bytes() == (ROOT / "swlink/include" / header).read_bytes()
 
@@ -45,9 +49,14 @@ def test_pip(space, objects, clone, source):
 
 
 def test_the_zipapp(space, objects, clone):
-    (clone / "build").mkdir()
-    (clone / "build/python-oldest").symlink_to(ROOT / "build/python-oldest")
-    space.run("make", "-C", clone, "dist/swlink.pyz")
+    oldest = ROOT / "build/python-oldest/bin/python"
+    if oldest.exists():
+        (clone / "build").mkdir()
+        (clone / "build/python-oldest").symlink_to(oldest.parents[1])
+    space.script("shims/python3.6", "exit 127")
+    space.script("shims/micromamba", "exit 1")
+    path = f"{space / 'shims'}:{space.environment['PATH']}"
+    space.run("make", "-C", clone, "dist/swlink.pyz", env={"PATH": path})
     zipapp = shutil.move(clone / "dist/swlink.pyz", space / "swlink-1.pyz")
     assert zipapp.stat().st_size < 4 << 20
     names = zipfile.ZipFile(zipapp).namelist()
@@ -56,8 +65,7 @@ def test_the_zipapp(space, objects, clone):
     assert licensed >= {"typer", "click", "pyelftools", "typing_extensions"}
     check(space, objects, sys.executable, "-S", zipapp)
 
-    (oldest,) = clone.glob("build/python-oldest/bin/python")
-    for zone in ("Asia/Shanghai", "America/Los_Angeles"):
+    for zone in ("Asia/Shanghai", "America/Los_Angeles") if oldest.exists() else ():
         environment = {"TZ": zone, "LC_ALL": "C"}
         log = space.run(oldest, "-v", "-S", zipapp, "probe", "--isa", "sw26010", env=environment)
         loaded = re.findall(r"loaded from Zip (.*)", log.stderr)

@@ -3,10 +3,10 @@
 import re
 from typing import AbstractSet, Callable, Dict, Iterable, List, NamedTuple, Sequence, Set
 
-from swlink.analysis.graphs import components, reachable
 from swlink.analysis.kernels import Entries
 from swlink.analysis.routines import Call, Routine, Routines
 from swlink.names.launches import is_launch_code
+from swlink.system.graphs import components, reachable
 
 # A node that calls every function that a pointer may hold, so that n calls make 2n edges.
 POINTER = -4
@@ -50,9 +50,9 @@ class CallGraph:
         ]
 
     def launch(self, node: int) -> List[Call]:
-        """In a proxy, the one call through a pointer is the launch of its kernel."""
+        """In a proxy, a call through a pointer may be the launch of its kernel."""
         found = [call for call in self.calls(node) if call.callees is None]
-        return found if len(found) == 1 and self.is_launch_code(node) else []
+        return found if found and self.is_launch_code(node) else []
 
     def is_launch_code(self, node: int) -> bool:
         return self._code.holds(node) and is_launch_code(self._name(node))
@@ -60,7 +60,10 @@ class CallGraph:
     def callees(self, node: int, call: Call) -> Sequence[int]:
         if call.callees is not None:
             return call.callees
-        return [] if self.launch(node) else [POINTER]
+        # Where it is the only one on the proxy's way, it is nothing else.
+        named = (callee for other in self.calls(node) for callee in other.callees or ())
+        is_launch = len(self.launch(node)) == 1 and not any(map(self.is_launch_code, named))
+        return [] if is_launch else [POINTER]
 
     def edges(self, node: int) -> List[Edge]:
         if node not in self._edges:
@@ -135,5 +138,5 @@ def _taken(routines: Routines, running: List[Routine], handed: AbstractSet[int])
     for routine in () if flow.marks.has_relocations else running:
         found.update(it for it in routine.values.formed.values() if it and flow.code.holds(it))
     # A label that its own function jumps to is no function.
-    inner = {it for it in found if flow.entry(it) != flow.part(it).start}
+    inner = {it for it in filter(flow.code.holds, found) if flow.entry(it) != flow.part(it).start}
     return found - {it for it in inner if routines.holding(it).is_label(it)}

@@ -8,12 +8,12 @@ from typing import AbstractSet, Dict, FrozenSet, Iterable, List, NamedTuple, Opt
 
 from swlink.analysis import values as sources
 from swlink.analysis.flow import Flow
-from swlink.analysis.graphs import reachable
 from swlink.analysis.liveness import Liveness
 from swlink.analysis.routines import Routine
 from swlink.analysis.values import FRAME, Source, State, Value
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import RETURN_ADDRESS, Instruction
+from swlink.system.graphs import reachable
 
 STORED, RETURNED, PASSED = "stored", "returned", "passed to a callee that reads it"
 COMPARED = "compared with or subtracted from something that does not move with it"
@@ -154,7 +154,9 @@ class Uses:
                 is_followed = (
                     register not in flow.convention.division_clobbers
                     if flow.is_division(address)
-                    else found.result == RETURN_ADDRESS and register in flow.convention.kept
+                    else found.result == RETURN_ADDRESS
+                    and register in flow.convention.kept
+                    and flow.is_saved(self._routine.entry, register)
                 )
                 if liveness.callee_may_read(address, register) or (
                     not is_followed and liveness.may_ever_read(address, register)

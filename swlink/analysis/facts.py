@@ -13,7 +13,7 @@ from swlink.analysis.marks import Marks
 from swlink.analysis.routines import Routine, Routines
 from swlink.analysis.stacks import Stack, Stacks
 from swlink.elf.relocations import GPREL16, GPRELLOW, LITERAL
-from swlink.opcodes.runtime import STDIO
+from swlink.opcodes.runtime import STDIO, is_reserved
 from swlink.program.code import Listing
 from swlink.program.program import Program
 from swlink.system.lazy import lazy
@@ -33,7 +33,7 @@ class Facts:
     ) -> None:
         """`kernel_names` count as kernels, though the host does not name them yet."""
         self.program, self.listing, self.machine = program, listing, listing.machine
-        self._kernel_names, self.declared_stacks = kernel_names, declared_stacks
+        self.kernel_names, self.declared_stacks = kernel_names, declared_stacks
         self.gps = GpFinder(program, listing)
         self.loads: List[Load] = find_loads(program, listing, self.gps)
         self.marks = Marks(program, listing, self.gps, self.loads)
@@ -75,7 +75,7 @@ class Facts:
     @lazy
     def entries(self) -> Entries:
         symbols, program = self.program.symbols, self.program
-        promised = {symbols.values[index] for index in symbols.named(self._kernel_names)}
+        promised = {symbols.values[index] for index in symbols.named(self.kernel_names)}
         promised = set(filter(program.code.holds, promised))
         return find_entries(program, self.marks, self.gps, self.loads, promised)
 
@@ -116,6 +116,10 @@ class Facts:
     def entry_loop_depths(self) -> Dict[int, int]:
         """For each routine that a kernel reaches, the loops around the calls that lead to it."""
         return self.graph.entry_loop_depths(self.roots)
+
+    def is_runtime(self, entry: int) -> bool:
+        """Whether a routine is the vendor's or the compiler's, and not the user's."""
+        return entry in self.program.runtime or is_reserved(self.program.labels.function(entry))
 
     def is_reached(self, address: int) -> bool:
         return self.routines.holding(address).entry in self.entry_loop_depths

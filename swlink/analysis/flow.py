@@ -77,6 +77,12 @@ class Flow:
         is_gp = (found.kind, found.result) == (OFFSET, GP)
         return found.kind == NOP or is_gp or not self.code.word(address)
 
+    def is_saved(self, entry: int, register: int) -> bool:
+        """A function saves a kept register before using it, but not a global register variable."""
+        part = self.part(entry)
+        uses = (found.saves(register) for _, found in self.listing.run(part.start, part.stop))
+        return next((it for it in uses if it is not None), True)
+
     def pads(self, call: int) -> List[int]:
         pads = self.marks.pads
         position = bisect_right(self._pad_starts, call) - 1
@@ -85,14 +91,19 @@ class Flow:
     def blocks(self, entry: int, jumps: Mapping[int, Sequence[int]]) -> Dict[int, Block]:
         """`jumps` gives the targets of the jumps through a register, and those of SWITCH."""
         runs: Dict[int, Tuple[int, List[int]]] = {}
-        pending = [entry]
+        pending, own = [entry], self.part(entry)
+        inside = own if own.start == entry else ()
         while pending:
             start = pending.pop()
             if start not in runs:
-                runs[start] = (
-                    (start, list(jumps[start])) if start == SWITCH else self._run(start, jumps)
-                )
-                pending += (it for it in runs[start][1] if not self._leaves(entry, it))
+                if start == SWITCH:
+                    runs[start] = start, list(jumps[start])
+                else:
+                    stop = own.stop if start in inside else self.part(start).stop
+                    runs[start] = self._run(start, stop, jumps)
+                for it in runs[start][1]:
+                    if (it in inside and it not in self._sized) or not self._leaves(entry, it):
+                        pending.append(it)
         blocks = {}
         starts = sorted(runs)
         for start, following in zip(starts, [*starts[1:], SWITCH]):
@@ -148,9 +159,11 @@ class Flow:
             return False
         return start in self._sized or (not self.code.function_at(start) and start in self._starts)
 
-    def _run(self, start: int, jumps: Mapping[int, Sequence[int]]) -> Tuple[int, List[int]]:
+    def _run(
+        self, start: int, stop: int, jumps: Mapping[int, Sequence[int]]
+    ) -> Tuple[int, List[int]]:
         """The end of the words that run one after another, and where control goes from there."""
-        stop, last_call = self.part(start).stop, None
+        last_call = None
         for address, found in self.listing.run(start, stop):
             if found.kind in TRANSFERS:
                 if found.is_call:

@@ -1,6 +1,7 @@
 """The kernels: the slave functions whose address the host takes."""
 
 import re
+from bisect import bisect_left, bisect_right
 from typing import Dict, List, NamedTuple, Optional, Set
 
 from swlink.analysis.gp import GpFinder
@@ -13,7 +14,6 @@ from swlink.elf.symbols import STB_LOCAL
 from swlink.names.demangle import PREFIX
 from swlink.names.launches import TYPED_LAUNCHER, VISIBLE_MARK, is_proxy
 from swlink.opcodes.instruction import GP, LOAD
-from swlink.program.labels import Label
 from swlink.program.program import Program
 
 # The vendor's runtime starts these itself.
@@ -29,6 +29,8 @@ class Kernel(NamedTuple):
 
 class Entries(NamedTuple):
     kernels: Dict[int, Kernel]
+    # Those that the host is seen to take.
+    taken: Set[int]
     runtime: Set[int]
     # The code addresses that data holds, or that the host may hand to slave code.
     handed: Set[int]
@@ -53,7 +55,8 @@ def find_entries(
     if not marks.has_relocations:
         by_host = {target: [] for target in _loaded_by_host(program, gps, loads)}
     launchers = _launchers(program, marks, by_host)
-    taken = promised.union(by_host, _in_host_tables(program, marks, in_data))
+    seen = _in_host_tables(program, marks, in_data).union(by_host)
+    taken = promised | seen
     taken -= {it for it in taken if program.code.function_at(it) and not labels.starts_symbol(it)}
     proxies = {it for it in taken.union(in_data.values()) if is_proxy(name(it))}
     runtime = {entry for entry in taken if _RUNTIME.fullmatch(name(entry))}
@@ -64,7 +67,7 @@ def find_entries(
         entry: _kernel(program, None if entry in handed else launchers.get(entry), proxies, by_host)
         for entry in ([] if program.is_stripped else sorted(taken - proxies - runtime))
     }
-    return Entries(kernels, runtime, handed, by_host)
+    return Entries(kernels, seen, runtime, handed | program.open_ends, by_host)
 
 
 def _launchers(
@@ -73,7 +76,9 @@ def _launchers(
     """For each address that host code takes, its launchers, or None if it has any other use."""
     found: Dict[int, Optional[Set[int]]] = {}
     mentions = {it.address: it for it in marks.code_mentions if it.is_in_host_code}
-    launches = Launches(program, marks.mentions) if mentions else None
+    launches = (
+        Launches(program, marks.mentions, range(min(mentions), max(mentions))) if mentions else None
+    )
     for target, holders in by_host.items() if launches else ():
         each = [launches.launchers(mentions[it]) for it in holders if launches]
         found[target] = None if None in each else set().union(*filter(None, each))
@@ -100,23 +105,37 @@ def _kernel(
 def _in_host_tables(program: Program, marks: Marks, in_data: Dict[int, int]) -> Set[int]:
     """The functions in a host's table of kernels, and not in a slave's vtable or the like."""
     labels, symbols = program.labels, program.symbols
-    tables = {at: labels.holding(at) for at, it in in_data.items() if labels.starts_symbol(it)}
-    names = {it: symbols.name(it.symbol) for it in tables.values() if it}
-    wanted = {
-        it for it, name in names.items() if not name.startswith(PREFIX) and VISIBLE_MARK not in name
-    }
-    if not wanted or not marks.has_relocations:
-        return set()
-    homes = list({it for it in (symbols.section(label.symbol) for label in wanted) if it})
-    by_host: Set[Optional[Label]] = set()
-    by_slave: Set[Optional[Label]] = set()
-    by_data: Set[Optional[Label]] = set()
-    for mention in marks.mentions.of(set(symbols.inside(homes))):
-        side = by_host if mention.is_in_host_code else by_data if mention.is_in_data else by_slave
-        side.update(map(labels.holding, mention.values or ()))
-    local = {label for label in wanted if symbols.binding(label.symbol) == STB_LOCAL}
-    hosts = wanted & (by_host | ((local | by_data) - by_slave))
-    return {in_data[at] for at, label in tables.items() if label in hosts}
+    names = {at: labels.symbol(at) or "" for at, it in in_data.items() if labels.starts_symbol(it)}
+    words = [
+        at for at, name in names.items() if not name.startswith(PREFIX) and VISIBLE_MARK not in name
+    ]
+    homes = list(
+        set(filter(None, map(program.elf.holding, words if marks.has_relocations else ())))
+    )
+    mentions = marks.mentions.of(set(symbols.inside(homes))) if homes else []
+    users = sorted(
+        ((value, it) for it in mentions for value in it.values or ()), key=lambda it: it[0]
+    )
+    places, found = [value for value, _ in users], set()
+    for word in words if homes else ():
+        label = labels.holding(word)
+        # A table with no name, such as a local array's first contents, starts where it is named.
+        before = places[max(bisect_right(places, word) - 1, 0) :][:1]
+        start, stop = (
+            (label.address, label.address + label.size) if label else (min([word, *before]), word)
+        )
+        own = [
+            it
+            for _, it in users[
+                bisect_left(places, start) : bisect_left(places, max(stop, word + 1))
+            ]
+        ]
+        is_linked = bool(own) or (label is not None and symbols.binding(label.symbol) == STB_LOCAL)
+        if any(it.is_in_host_code for it in own) or (
+            is_linked and all(it.is_in_data for it in own)
+        ):
+            found.add(in_data[word])
+    return found
 
 
 def _loaded_by_host(program: Program, gps: GpFinder, loads: List[Load]) -> Set[int]:

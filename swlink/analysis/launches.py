@@ -1,15 +1,17 @@
 """Whether the host does nothing with a slave function's address but launch it."""
 
-from typing import Dict, FrozenSet, Optional, Set, Tuple
+from typing import Dict, FrozenSet, List, Optional, Set, Tuple
 
 from swlink.analysis.mentions import Mention, Mentions
 from swlink.elf import relocations as rela
+from swlink.elf.unwind import Pad, landing_pads
 from swlink.names.launches import TYPED_LAUNCHER
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import RETURN_ADDRESS, ZERO, Instruction
 from swlink.opcodes.runtime import LAUNCH, runtime_function
 from swlink.opcodes.table import Convention
 from swlink.program.program import Program
+from swlink.system.lazy import lazy
 
 _LONGEST_WALK = 20_000
 # The host's convention is the same on both chips.
@@ -17,8 +19,10 @@ _HOST = Convention()
 
 
 class Launches:
-    def __init__(self, program: Program, mentions: Mentions) -> None:
-        self._mentions, symbols = mentions, program.symbols
+    def __init__(self, program: Program, mentions: Mentions, takers: range) -> None:
+        """`takers` spans the host instructions that take a slave function's address."""
+        self._mentions, self._elf, symbols = mentions, program.elf, program.symbols
+        self._takers = range(takers.start - _LONGEST_WALK, takers.stop + _LONGEST_WALK)
         launchers = set()
         for index in symbols.containing("athread_"):
             known = runtime_function(symbols.name(index))
@@ -54,10 +58,18 @@ class Launches:
             onward = [address + 4] if instruction.only_runs_on or instruction.is_call else []
             if instruction.kind in (kinds.BRANCH, kinds.CONDITIONAL) and not instruction.is_call:
                 onward.append(instruction.target(address))
+            if after and instruction.is_call:
+                if self._pads is None or address not in self._takers:
+                    return None
+                onward += (pad.address for pad in self._pads if address in pad.calls)
             fresh = {(it, after) for it in onward if after} - seen
             seen |= fresh
             pending += fresh
         return found or None
+
+    @lazy
+    def _pads(self) -> Optional[List[Pad]]:
+        return landing_pads(self._elf, self._takers)
 
 
 def _holders_after(found: Instruction, holders: FrozenSet[int]) -> Optional[FrozenSet[int]]:

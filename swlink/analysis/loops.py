@@ -7,7 +7,7 @@ is a set of blocks that can all reach each other; without its entries, its inner
 from typing import Dict, List, Set
 
 from swlink.analysis.flow import Block
-from swlink.analysis.graphs import components
+from swlink.system.graphs import components
 
 _DEEPEST = 8
 

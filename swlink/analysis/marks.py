@@ -1,6 +1,6 @@
 """What symbols and relocations say about the slave code, each found when first asked for."""
 
-from typing import Dict, List, Optional, Sequence, Set
+from typing import Dict, List, Optional, Set
 
 from swlink.analysis.gp import GpFinder
 from swlink.analysis.loads import DISAGREES, Load
@@ -38,12 +38,9 @@ class Marks:
     def gp_at(self, address: int) -> Optional[int]:
         return self._gps.at(address)
 
-    def read_only_words(self, address: int) -> Optional[Sequence[int]]:
-        """Of the read-only object at this address."""
-        elf, label = self._program.elf, self._program.labels.holding(address)
-        home = elf.holding(address)
-        data = label and home and home.is_read_only_data and elf.read(label.address, label.size)
-        return memoryview(data).cast("Q").tolist() if data and not len(data) % 8 else None
+    def is_read_only(self, address: int) -> bool:
+        home = self._program.elf.holding(address)
+        return home is not None and home.is_read_only_data
 
     @lazy
     def roles(self) -> Dict[int, str]:

@@ -7,12 +7,14 @@ from swlink.analysis import doubts as reasons
 from swlink.analysis import values as sources
 from swlink.analysis.doubts import Doubt
 from swlink.analysis.flow import PAIR_BYTES, SWITCH, Flow
-from swlink.analysis.graphs import reachable
+from swlink.analysis.frames import measure_frame
 from swlink.analysis.liveness import Liveness
 from swlink.analysis.loops import find_loops
+from swlink.analysis.plain import outline
 from swlink.analysis.values import AT_ENTRY, FRAME, LINK, State, Value, Values
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import DIVISION_RETURN, GP, RETURN_ADDRESS, SP
+from swlink.system.graphs import reachable
 from swlink.system.lazy import lazy
 
 
@@ -22,8 +24,18 @@ class Call(NamedTuple):
     callees: Optional[Sequence[int]]
     # How much of the stack the routine holds meanwhile.
     depth: int
-    state: State
     is_tail: bool
+    routine: "Routine"
+    # The block that goes on into another function, if that is the call.
+    block: Optional[int] = None
+
+    @property
+    def state(self) -> State:
+        """Of a call on no known path, nothing is known."""
+        values = self.routine.values
+        if self.block is not None:
+            return values.after[self.block]
+        return values.handed_over.get(self.address) or State({}, {})
 
 
 class Routine:
@@ -33,15 +45,37 @@ class Routine:
         self.jumps: Dict[int, List[int]] = {}
         self.doubts: List[Doubt] = []
         self.returns: List[int] = []
-        self.values = self._solve()
-        self.blocks = self.values.blocks
-        while self._found_more_targets():
-            self.values = self._solve()
-            self.blocks = self.values.blocks
+        self.blocks = flow.blocks(entry, self.jumps)
+        plain = outline(flow, entry, self.blocks) if flow.marks.has_relocations else None
+        self.is_plain = bool(plain and not flow.labels(flow.part(entry)) and self._is_whole())
         # The fixed part, if the frame is variable.
-        self.frame = self._measure_frame()
-        self.calls = list(self._find_calls())
+        self.frame = 0
+        self.calls: List[Call] = []
+        if plain and self.is_plain:
+            self.frame, self.returns = plain.frame, plain.returns
+            self.calls += (Call(at, [it], depth, False, self) for at, it, depth in plain.calls)
+        else:
+            self._follow_values()
+
+    def _is_whole(self) -> bool:
+        """Whether its blocks are all of one function, and no more."""
+        own = self._flow.part(self.entry)
+        return (
+            own.start == self.entry
+            and all(it in own for it in self.blocks)
+            and not self._unreached()
+        )
+
+    def _follow_values(self) -> None:
+        while self._found_more_targets():
+            self.blocks = self._flow.blocks(self.entry, self.jumps)
+            del self.values
+            vars(self).pop("_starts", None)
+        self.frame, doubt = measure_frame(self._flow, self.values)
+        self.doubts += [doubt] if doubt else []
+        self.calls += self._find_calls()
         self.doubts += self._flow_doubts()
+        self.calls += self._hidden_calls() if self.hides_flow else ()
 
     @property
     def hides_flow(self) -> bool:
@@ -105,8 +139,9 @@ class Routine:
             not flow.at(it).is_call and not flow.callee(it) and it not in self.jumps for it in jumps
         )
 
-    def _solve(self) -> Values:
-        blocks = self._flow.blocks(self.entry, self.jumps)
+    @lazy
+    def values(self) -> Values:
+        blocks = self.blocks
         values = Values(self._flow, self._liveness, self.entry, blocks, is_private=True)
         if values.shows_frame or (values.has_spills and self._callee_may_reach_frame(values)):
             return Values(self._flow, self._liveness, self.entry, blocks, is_private=False)
@@ -159,7 +194,12 @@ class Routine:
         if all(map(self.is_case, leaves)) and self._flow.cases([part, self._flow.part(self.entry)]):
             self.jumps.setdefault(SWITCH, [])
             return [SWITCH]
-        targets = self._held_addresses(leaves)
+        is_framed = Value(FRAME) not in self.values.leaves(state[SP])
+        # With the frame up it is no tail call, and read-only data holds only labels that are named.
+        if is_framed and all(map(self._is_from_a_table, leaves)):
+            targets: Optional[List[int]] = self._flow.labels(part)
+        else:
+            targets = _numbers(leaves)
         if not targets or not all(it in part[1:] for it in targets):
             return None
         if len(targets) == 1:
@@ -174,59 +214,14 @@ class Routine:
         found = self._flow.at(value.source.address)
         return (found.kind, found.scale) == (kinds.ADD, 1) and GP in (found.first, found.base)
 
-    def _held_addresses(self, leaves: Set[Value]) -> Optional[List[int]]:
-        """All that the value may be, if each is a number or a word of a read-only table."""
-        found: Set[int] = set()
-        for leaf in leaves:
-            words = [leaf.number] if leaf.number is not None else self._table_words(leaf)
-            if words is None:
-                return None
-            found.update(words)
-        return sorted(found)
-
-    def _table_words(self, value: Value) -> Optional[Sequence[int]]:
-        source = value.source
-        if (
-            source.kind != sources.LOADED
-            or value.offset
-            or self._flow.at(source.address).width != 8
-        ):
-            return None
-        (target,) = source.inputs
-        if (
-            target.source.kind != sources.COMPUTED
-            or self._flow.at(target.source.address).kind != kinds.ADD
-        ):
-            return None
-        tables = [it.offset for it in target.source.inputs if it.source.kind == sources.FORMED]
-        # `t[i - 1]` may start from the table before, so only a table's own address will do.
-        return self._flow.marks.read_only_words(tables[0]) if len(tables) == 1 else None
-
-    def _measure_frame(self) -> int:
-        values, size = self.values, 0
-        pointers = dict(values.stack_pointers)
-        for start, state in values.before.items():
-            if state[SP].source.kind == sources.MERGED:
-                pointers.setdefault(start if start != SWITCH else self.entry, state[SP])
-        unknown = []
-        for address, pointer in sorted(pointers.items()):
-            leaves = values.leaves(pointer)
-            size = max(size, *(-it.offset if it.source is FRAME else 0 for it in leaves))
-            if any(it.source is not FRAME for it in leaves):
-                unknown.append(address)
-        lowering = [it for it in unknown if self._is_alloca(pointers[it])]
-        if unknown:
-            reason = reasons.ALLOCA if lowering else reasons.UNKNOWN_CHANGE
-            self.doubts.append(Doubt((lowering or unknown)[0], reason))
-        return size
-
-    def _is_alloca(self, pointer: Value) -> bool:
-        if pointer.source.kind != sources.COMPUTED:
+    def _is_from_a_table(self, value: Value) -> bool:
+        source, at = value.source, self._flow.at
+        if source.kind != sources.LOADED or value.offset or at(source.address).width != 8:
             return False
-        found = self._flow.at(pointer.source.address)
-        if found.kind == kinds.SUBTRACT:
-            return found.first == SP or pointer.source.inputs[0].source is FRAME
-        return bool(found.operation) and self._is_alloca(pointer.source.inputs[0])
+        index = source.inputs[0].source
+        is_sum = index.kind == sources.COMPUTED and at(index.address).kind == kinds.ADD
+        bases = index.inputs if is_sum else source.inputs
+        return any(self._flow.marks.is_read_only(it.number or 0) for it in bases)
 
     def _depth(self, state: State) -> int:
         leaves = self.values.leaves(state[SP])
@@ -237,20 +232,25 @@ class Routine:
         for address, state in values.handed_over.items():
             found = flow.at(address)
             if found.is_call:
-                yield Call(address, self._callees(address, state), self._depth(state), state, False)
+                yield Call(address, self._callees(address, state), self._depth(state), False, self)
             elif found.kind != kinds.DMA and self._leaves_routine(address, state):
-                yield Call(address, self._callees(address, state), self._depth(state), state, True)
+                yield Call(address, self._callees(address, state), self._depth(state), True, self)
         for start, block in self.blocks.items():
             if block.tail_calls:
                 state, last = values.after[start], block.addresses.stop - 4
                 callees = list(map(flow.entry, block.tail_calls))
-                yield Call(
-                    last if start != SWITCH else self.entry,
-                    callees,
-                    self._depth(state),
-                    state,
-                    True,
-                )
+                address = last if start != SWITCH else self.entry
+                yield Call(address, callees, self._depth(state), True, self, start)
+
+    def _hidden_calls(self) -> Iterator[Call]:
+        """Those on no known path. Nothing is known of their arguments."""
+        flow = self._flow
+        for part in sorted(self.parts, key=lambda it: it.start):
+            for address in (it for it in part if not self.block_at(it)):
+                found, callee = flow.at(address), flow.callee(address)
+                if found.is_call or (callee and callee not in part) or found.kind == kinds.JUMP:
+                    callees = [flow.entry(callee)] if callee else None
+                    yield Call(address, callees, 0, not found.is_call, self)
 
     def _leaves_routine(self, address: int, state: State) -> bool:
         """Whether a jump may be a tail call. It notes the returns and the wild jumps."""
@@ -285,7 +285,7 @@ class Routine:
         found = self._flow.at(call)
         if found.kind == kinds.BRANCH:
             return [self._flow.entry(found.target(call))]
-        held = self._held_addresses(self.values.leaves(state[found.base]))
+        held = _numbers(self.values.leaves(state[found.base]))
         # A weak function that is missing is null, and a call of it could not return.
         return None if held is None else [self._flow.entry(it) for it in held if it]
 
@@ -336,6 +336,11 @@ class Routine:
         return find_loops(self.blocks)
 
 
+def _numbers(leaves: Set[Value]) -> Optional[List[int]]:
+    numbers = [leaf.number for leaf in leaves if leaf.number is not None]
+    return sorted(set(numbers)) if len(numbers) == len(leaves) else None
+
+
 def _last_stored(value: Value) -> Value:
     """A saved return address is taken to be intact, even in a frame that others can see."""
     return (
@@ -363,7 +368,9 @@ class Routines:
     def holding(self, address: int) -> Routine:
         """That of the function in which an address stands. It may not reach that address."""
         start = self.flow.part(address).start
-        owners = map(self.at, self.flow.marks.cold.get(start, ()))
+        if start not in self.flow.marks.cold:
+            return self.at(start)
+        owners = map(self.at, self.flow.marks.cold[start])
         return next((it for it in owners if it.block_at(address)), None) or self.at(start)
 
     def _jump_targets(self, jump: int) -> Optional[Sequence[int]]:

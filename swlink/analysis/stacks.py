@@ -5,7 +5,7 @@ from typing import Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence
 from swlink.analysis import doubts as reasons
 from swlink.analysis.calls import POINTER, CallGraph, Edge
 from swlink.analysis.doubts import Doubt
-from swlink.analysis.graphs import components
+from swlink.system.graphs import components
 
 
 class Depth(NamedTuple):
@@ -73,7 +73,7 @@ class Stacks:
                 node = callers[node]
             return [it for it in reversed(found) if it != POINTER]
 
-        queue = list(callers)
+        queue, pointer_call = list(callers), 0
         for node in queue:
             own = self._code.holds(node) and node not in self.stated
             for doubt in self._graph.routines.at(node).doubts if own else ():
@@ -81,13 +81,16 @@ class Stacks:
             if node in self._recursions:
                 yield StackDoubt(self._recursions[node], path(node))
             for address, callee, _ in self._edges(node):
+                pointer_call = pointer_call or address * (callee == POINTER)
                 if callee == POINTER and not self._graph.pointer_targets:
                     yield StackDoubt(Doubt(address, reasons.NO_TARGET), path(node))
                 elif callee not in callers:
                     callers[callee] = node
                     queue.append(callee)
                     if not (callee == POINTER or self._code.holds(callee) or callee in self.stated):
-                        yield StackDoubt(Doubt(address, reasons.LEAVES_SLAVE_CODE), path(callee))
+                        yield StackDoubt(
+                            Doubt(address or pointer_call, reasons.LEAVES_SLAVE_CODE), path(callee)
+                        )
 
     def _launches(self, node: int, above: Set[int]) -> Iterator[List[Link]]:
         """The chains from a proxy to its call of the kernel, which -O0 puts in a helper."""

@@ -6,7 +6,7 @@ different values meet, the meeting is a source too. So every later question is a
 """
 
 from heapq import heappop, heappush
-from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple, Union
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple, Union
 
 from swlink.analysis import marks as roles
 from swlink.analysis.flow import Block, Flow
@@ -103,7 +103,7 @@ class Values:
     ) -> None:
         self._flow, self._marks, self._liveness = flow, flow.marks, liveness
         self.entry, self.blocks, self.is_private = entry, blocks, is_private
-        self.shows_frame = False
+        self.shows_frame = self.has_dma = False
         # Whether a slot holds anything but a register that is saved for the caller.
         self.has_spills = False
         # By the instruction's address.
@@ -116,8 +116,8 @@ class Values:
         self.handed_over: Dict[int, State] = {}
         self.sources: Dict[Tuple[str, int, Place], Source] = {}
         convention = flow.convention
-        self._kept = (ZERO, SP, *convention.kept)
-        self._saved = {AT_ENTRY[it] for it in (RETURN_ADDRESS, *convention.kept)}
+        self._kept: Dict[int, bool] = {}
+        self.saved = {AT_ENTRY[it] for it in (RETURN_ADDRESS, *convention.kept)}
         given = (*convention.arguments, *convention.kept, RETURN_ADDRESS, kinds.DIVISION_RETURN)
         registers = {register: AT_ENTRY[register] for register in (*given, CALLEE_ADDRESS)}
         start = State({**registers, ZERO: NOTHING, SP: Value(FRAME)}, {})
@@ -217,7 +217,7 @@ class Values:
             and turns is not None
             and turns > 0
             and pointer.source is FRAME
-            and (count.displacement, branch.unless_zero) == (-1, True)
+            and (count.displacement, branch.operation) == (-1, "unless zero")
             and count.base == count.result == branch.first != advance.result == advance.base
         ):
             return state
@@ -310,7 +310,7 @@ class Values:
                 del state.slots[offset]
             if found.width >= 8 and not target.offset % 8:
                 state.slots[target.offset] = value
-                self.has_spills |= value not in self._saved
+                self.has_spills |= value not in self.saved
 
     def _target(self, address: int, found: Instruction, role: Optional[str], state: State) -> Value:
         target = self._base(address, found, role, state).plus(found.displacement)
@@ -346,6 +346,7 @@ class Values:
                 self._set(address, register, UNKNOWN, state)
 
     def _dma(self, address: int, found: Instruction, state: State) -> None:
+        self.has_dma = True
         self.handed_over[address] = State({it: state[it] for it in found.named_registers}, {})
         self.shows_frame |= any(state[it].source is FRAME for it in found.named_registers)
 
@@ -362,8 +363,12 @@ class Values:
         self.handed_over[address] = State(old, {it: state.slots.pop(it) for it in shown})
         result = kinds.RESULT
         if found.result == RETURN_ADDRESS:
-            state.registers = {it: old[it] for it in self._kept if it in old}
-            given: Sequence[int] = [it for it in old if it not in self._kept]
+            kept = state.registers = {ZERO: NOTHING, SP: state[SP]}
+            for register in self._flow.convention.kept:
+                value = old.get(register)
+                if value is AT_ENTRY[register] or (value and self._is_kept(register)):
+                    kept[register] = value
+            given: Iterable[int] = old.keys() - kept.keys()
         elif self._flow.is_division(address):
             convention, result = self._flow.convention, CALLEE_ADDRESS
             state.registers = {it: old[it] for it in old if it not in convention.division_clobbers}
@@ -375,6 +380,11 @@ class Values:
             if old[register].source is FRAME:
                 self.shows_frame = True
         state.registers[result] = Value(self._source(RESULT, address))
+
+    def _is_kept(self, register: int) -> bool:
+        if register not in self._kept:
+            self._kept[register] = self._flow.is_saved(self.entry, register)
+        return self._kept[register]
 
     def _shown_slots(self, call: int, state: State) -> List[int]:
         """Arguments lie from $30 upward, and so below the slot of the return address."""

@@ -65,7 +65,11 @@ def link(
     no_patch: bool = shared.NO_PATCH,
     ldm_budget: Optional[int] = shared.LDM_BUDGET,
     prefer: List[str] = shared.PREFER,
+    stack: List[str] = shared.STACK,
+    heap: List[str] = shared.HEAP,
     no_ldm_stack: bool = shared.NO_LDM_STACK,
+    cache_size: Optional[int] = shared.CACHE_SIZE,
+    ldm_share_size: Optional[int] = shared.LDM_SHARE_SIZE,
     ldm_size: Optional[int] = shared.LDM_SIZE,
     ldm_base: Optional[int] = shared.LDM_BASE,
     alias: List[str] = shared.ALIAS,
@@ -93,30 +97,41 @@ def report(
     context: typer.Context,
     files: List[str] = typer.Argument(..., metavar="FILE..."),
     kernel: Optional[str] = shared.value("--kernel", "NAME", "show only this kernel"),
+    lists_all: bool = shared.switch("--all", "show every row, those of libraries too"),
     as_json: bool = shared.switch("--json", "list everything, as JSON"),
     relax: bool = shared.RELAX,
     tables: bool = shared.TABLES,
     ldm_budget: Optional[int] = shared.LDM_BUDGET,
     prefer: List[str] = shared.PREFER,
+    stack: List[str] = shared.STACK,
+    heap: List[str] = shared.HEAP,
     no_ldm_stack: bool = shared.NO_LDM_STACK,
+    cache_size: Optional[int] = shared.CACHE_SIZE,
+    ldm_share_size: Optional[int] = shared.LDM_SHARE_SIZE,
     ldm_size: Optional[int] = shared.LDM_SIZE,
     ldm_base: Optional[int] = shared.LDM_BASE,
     slave_cc: Optional[str] = shared.SLAVE_CC,
     isa: Optional[str] = shared.ISA,
     verbose: bool = shared.VERBOSE,
 ) -> int:
-    """Show whether each kernel fits, and its main-memory loads."""
+    """Show whether each kernel fits, and its main-memory accesses."""
     from swlink.cli.report import run
 
-    return run(files, kernel, as_json, *_asked(context))
+    return run(files, kernel, lists_all, as_json, *_asked(context))
 
 
-@_command("swlink check app --baseline report.json")
+@_command("swlink check app --strict --baseline report.json")
 def check(
     context: typer.Context,
-    file: str = shared.ELF,
+    files: List[str] = typer.Argument(..., metavar="FILE..."),
     baseline: Optional[str] = shared.value("--baseline", "FILE", "an earlier `report --json`"),
+    fails_on_doubts: bool = shared.switch("--strict", "fail too if something cannot be decided"),
+    kernel: Optional[str] = shared.value("--kernel", "NAME", "check only this kernel"),
+    stack: List[str] = shared.STACK,
+    heap: List[str] = shared.HEAP,
     no_ldm_stack: bool = shared.NO_LDM_STACK,
+    cache_size: Optional[int] = shared.CACHE_SIZE,
+    ldm_share_size: Optional[int] = shared.LDM_SHARE_SIZE,
     ldm_size: Optional[int] = shared.LDM_SIZE,
     ldm_base: Optional[int] = shared.LDM_BASE,
     slave_cc: Optional[str] = shared.SLAVE_CC,
@@ -124,26 +139,26 @@ def check(
     quiet: bool = shared.QUIET,
     verbose: bool = shared.VERBOSE,
 ) -> int:
-    """For CI: fail on overflow, drifted structs or regressions."""
+    """For CI: fail on overflow, DMA mistakes, drifted structs or regressions."""
     from swlink.cli.check import run
 
-    return run(file, baseline, *_asked(context))
+    return run(files, baseline, fails_on_doubts, kernel, *_asked(context))
 
 
 @_command("swlink explain app 0x4ff0410128")
 def explain(
     context: typer.Context,
     file: str = shared.ELF,
-    addresses: List[str] = typer.Argument(..., metavar="ADDRESS..."),
+    addresses: List[str] = typer.Argument(None, metavar="[ADDRESS...]"),
     ldm_base: Optional[int] = shared.LDM_BASE,
     slave_cc: Optional[str] = shared.SLAVE_CC,
     isa: Optional[str] = shared.ISA,
     verbose: bool = shared.VERBOSE,
 ) -> int:
-    """Say what is at a crash address, and what swlink did there."""
+    """Say what is at a crash address, or at each in a log on standard input."""
     from swlink.cli.explain import run
 
-    return run(file, addresses, *_asked(context))
+    return run(file, list(addresses or ()), *_asked(context))
 
 
 @_command("swlink verify app")
@@ -177,7 +192,11 @@ def patch(
     patch: bool = shared.PATCH,
     ldm_budget: Optional[int] = shared.LDM_BUDGET,
     prefer: List[str] = shared.PREFER,
+    stack: List[str] = shared.STACK,
+    heap: List[str] = shared.HEAP,
     no_ldm_stack: bool = shared.NO_LDM_STACK,
+    cache_size: Optional[int] = shared.CACHE_SIZE,
+    ldm_share_size: Optional[int] = shared.LDM_SHARE_SIZE,
     ldm_size: Optional[int] = shared.LDM_SIZE,
     ldm_base: Optional[int] = shared.LDM_BASE,
     slave_cc: Optional[str] = shared.SLAVE_CC,

@@ -1,46 +1,64 @@
 """`swlink check`."""
 
-from typing import Optional
+from typing import List, Optional
 
-from swlink.cli.opening import open_executable
+from swlink.cli.collecting import open_files
 from swlink.link.request import Request
-from swlink.link.toolchain import standalone_toolchain
+from swlink.report.answers import KERNELS, Answer
 from swlink.report.baseline import compare
-from swlink.report.collect import collect
 from swlink.report.document import document
-from swlink.report.drift import find_drift
-from swlink.rewrite.room import overflows
 from swlink.rewrite.settings import Settings
 from swlink.system.console import ascii_safe, counted, say, show
 from swlink.system.errors import SwlinkError
 
 
-def run(path: str, baseline: Optional[str], settings: Settings, request: Request) -> int:
-    open_executable(path)
-    with standalone_toolchain(request, settings.isa) as toolchain:
-        found = collect(path, settings, lambda: toolchain.models(probe_first=False))
-    (part,), entry = found.parts, document(found, not settings.no_ldm_stack)
-    if part.program.is_stripped:
-        raise SwlinkError(f"{path}: stripped, so its kernels cannot be told; check it before strip")
-    findings = overflows(part.program, part.facts, settings.no_ldm_stack)
-    notes = [warning for warning in entry["warnings"] if warning not in findings]
-    notes += [
-        f"kernel {it['demangled']} may not fit, since its stack has no bound: {it['unbounded']}"
-        for it in entry["kernels"]
-        if it["unbounded"] and not settings.no_ldm_stack
-    ]
-    results = [find_drift(part.facts)] if part.facts and entry["kernels"] else []
-    results += [compare(baseline, entry)] if baseline else []
-    for result in results:
-        findings += result.findings
-        notes += [note for note in result.notes if note not in notes]
-    if not entry["kernels"]:
-        notes.append("no kernel was found, so no stack or struct was checked")
-    for note in notes:
-        say(f"warning: {path}: {ascii_safe(note)}")
-    if findings:
-        show(ascii_safe("\n".join(findings)))
-        say(f"error: {path}: {counted(len(findings), 'finding')}")
-    elif not request.quiet:
-        show(f"{path}: ok: no findings in {counted(len(entry['kernels']), 'kernel')}")
-    return 1 if findings else 0
+def run(
+    paths: List[str],
+    baseline: Optional[str],
+    fails_on_doubts: bool,
+    kernel: Optional[str],
+    settings: Settings,
+    request: Request,
+) -> int:
+    files, title = open_files(paths, kernel, settings, request), " ".join(paths)
+    for found in files:
+        if found.kind == "executable" and found.parts[0].program.is_stripped:
+            raise SwlinkError(
+                f"{found.path}: stripped, so its kernels cannot be told; check it before strip"
+            )
+    answers = [it for found in files for it in found.answers(with_types=True)]
+    answers += (
+        Answer(KERNELS, f"skipped {it}", is_doubt=True) for found in files for it in found.skipped
+    )
+    if baseline:
+        answers += compare(baseline, [document(it, not settings.no_ldm_stack) for it in files])
+    studied = [(found, study) for found in files for study in found.studies]
+    kernels = sum(len(found.kernels(study)) for found, study in studied)
+    if not kernels:
+        fix = "pass the linked program, or the slave's objects"
+        answers.append(
+            Answer(KERNELS, "no kernel was found, so no stack or struct was checked", fix, True)
+        )
+    partly = {
+        (id(study), it.address)
+        for found, study in studied
+        for it in study.facts.transfers
+        if it.unchecked and not it.mistakes and found.shows(study, it.address, it.kernels)
+    }
+    failures = list(dict.fromkeys(it.text for it in answers if it.cause and not it.is_doubt))
+    doubts = list(dict.fromkeys(it.text for it in answers if it.is_doubt))
+    for doubt in doubts:
+        say(f"warning: {title}: undecided: {ascii_safe(doubt)}")
+    if failures:
+        show(ascii_safe("\n".join(failures)))
+        say(f"error: {title}: {counted(len(failures), 'finding')}")
+    elif doubts and fails_on_doubts:
+        say(f"error: {title}: --strict: {counted(len(doubts), 'question')} could not be decided")
+    if not request.quiet:
+        holding = sum(not it.cause for it in answers)
+        counts = f"{holding} hold, {len(failures)} fail, {len(doubts)} undecided"
+        counts += f"; {counted(len(partly), 'DMA transfer')} not checked in full" * bool(partly)
+        verdict = counted(len(failures), "finding") if failures else "no findings"
+        is_whole = not (failures or doubts or partly)
+        show(f"{title}: {'ok: ' * is_whole}{verdict} in {counted(kernels, 'kernel')}; {counts}")
+    return 1 if failures or (doubts and fails_on_doubts) else 0

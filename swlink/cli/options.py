@@ -1,8 +1,11 @@
 """The options that several commands share, by their group in the help."""
 
-from typing import Any
+from typing import Any, Callable, Dict, Sequence
 
 import typer
+
+from swlink.program.ldm_options import CACHE_SIZES, SHARE_SIZES
+from swlink.rewrite.settings import Need
 
 
 def number(text: str) -> int:
@@ -16,6 +19,23 @@ def number(text: str) -> int:
     return value
 
 
+def need(text: str) -> Need:
+    name, _, size = text.rpartition("=")
+    if not name:
+        raise typer.BadParameter(f"'{text}' is not a name and a size, such as walk=4K")
+    return Need(name, number(size))
+
+
+def kibibytes(allowed: Sequence[int]) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        size = text.upper().rstrip("K")
+        if size not in map(str, allowed):
+            raise typer.BadParameter(f"'{text}' is none of {', '.join(map(str, allowed))} (KiB)")
+        return int(size)
+
+    return parse
+
+
 def path(text: str) -> str:
     if not text:
         raise typer.BadParameter("the file name is empty")
@@ -27,7 +47,13 @@ def switch(names: str, purpose: str, group: str = "") -> Any:
 
 
 def value(names: str, placeholder: str, purpose: str, group: str = "", default: Any = None) -> Any:
-    parsers = {"ADDRESS": number, "BYTES": number, "N": number, "FILE": path}
+    parsers: Dict[str, Callable[[str], object]] = {
+        **dict.fromkeys(("ADDRESS", "BYTES", "N"), number),
+        **dict.fromkeys(("FUNCTION=BYTES", "KERNEL=BYTES"), need),
+        "FILE": path,
+        "0|32|128": kibibytes(CACHE_SIZES),
+        "KIB": kibibytes(SHARE_SIZES),
+    }
     return typer.Option(
         default,
         *names.split(),
@@ -51,6 +77,10 @@ NO_PATCH = switch("--no-patch", "only add aliases", _REWRITES)
 LDM_BUDGET = value("--ldm-budget", "BYTES", "the largest table allowed; may be 0", _LDM)
 PREFER = value("--prefer", "SYMBOL", "serve this table or function first; repeatable", _LDM)
 NO_LDM_STACK = switch("--no-ldm-stack", "the job runs without `bsub -b`", _LDM)
+STACK = value("--stack", "FUNCTION=BYTES", "what it needs, with its calls; repeatable", _LDM)
+HEAP = value("--heap", "KERNEL=BYTES", "what it takes by ldm_malloc; repeatable", _LDM)
+CACHE_SIZE = value("--cache-size", "0|32|128", "on Pro, the job's cache in KiB (default: 32)", _LDM)
+LDM_SHARE_SIZE = value("--ldm-share-size", "KIB", "on Pro, each core's shared part", _LDM)
 LDM_SIZE = value("--ldm-size", "BYTES", "the capacity (default: 64K; on Pro 224K)", _LDM)
 LDM_BASE = value("--ldm-base", "ADDRESS", "the address that stands for LDM address 0", _LDM)
 

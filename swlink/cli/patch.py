@@ -43,7 +43,7 @@ def run(path: str, output: str, asked: Settings, request: Request) -> int:
         with standalone_toolchain(request, settings.isa) as toolchain:
             models = toolchain.models(probe_first=True)
             linked = undo(elf, record)[0] if record else elf
-            program = Program(linked, models, settings.ldm_base, settings.ldm_size)
+            program = Program(linked, models, settings.ldm)
         found = _survey(program, settings)
         if record:
             _require_sound(elf, program)
@@ -78,10 +78,9 @@ def _survey(program: Program, settings: Settings) -> Survey:
     if not program.elf.has_kept_relocations:
         raise SwlinkError(f"{path}: {NO_RELOCATIONS}, so it has no relocations; link with it")
     require_model(program, settings.isa)
-    found = survey(program, facts_of(program), settings)
+    found = survey(program, facts_of(program, settings), settings)
     if found.obstacle:
-        fix = "" if "; " in found.obstacle else "; it is correct unpatched, or link it otherwise"
-        raise SwlinkError(f"{path}: {found.obstacle}{fix}")
+        raise SwlinkError(f"{path}: {found.obstacle}; it is correct as it is")
     return found
 
 

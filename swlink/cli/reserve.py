@@ -12,7 +12,7 @@ def run(slots: int, output: str, settings: Settings, request: Request) -> int:
     if not 1 <= slots <= MOST_SLOTS:
         raise UsageError(f"--slots {slots}: a load reaches 1 to {MOST_SLOTS} slots")
     with standalone_toolchain(request, settings.isa) as toolchain:
-        table, complaint = toolchain.table_object(slots)
+        table, complaint, _ = toolchain.table_object(slots)
         if not table:
             raise SwlinkError(f"cannot build the table: {complaint}; pass --slave-cc")
         write_file(output, memoryview(read_file(table)))

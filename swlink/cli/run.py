@@ -6,13 +6,16 @@ import shlex
 import signal
 from typing import Any, Iterator, List, Optional, Tuple
 
-import click
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from swlink.cli.app import app
 from swlink.link.line import LinkLine
 from swlink.system.errors import SwlinkError, UsageError
 from swlink.system.process import Interrupted, catch_signals, die_by
+
+# An older typer builds on click, and a newer on its own copy. Neither exports this class.
+_BAD_USAGE: Any = typer.BadParameter.__base__
 
 
 def run(own: List[str], line: Optional[LinkLine]) -> int:
@@ -47,28 +50,26 @@ def _dispatch(own: List[str], line: Optional[LinkLine]) -> int:
         with root.make_context("swlink", own, obj=line) as context:
             # click 8.0 drops the result where there is no command.
             return int(root.invoke(context) or 0)
-    except click.exceptions.Exit as finished:
+    except typer.Exit as finished:
         return finished.exit_code
-    except click.ClickException as error:
+    except _BAD_USAGE as error:
         name = f"swlink {command.name}" if command else "swlink"
         message = error.format_message().rstrip(".")
         raise UsageError(f"{message[:1].lower()}{message[1:]}; see `{name} -h`") from None
 
 
-def _options(
-    words: List[str], command: click.Command
-) -> Iterator[Tuple[Optional[click.Parameter], List[str]]]:
+def _options(words: List[str], command: TyperCommand) -> Iterator[Tuple[Optional[Any], List[str]]]:
     """The words in groups, each with the option of `command` that it spells in full, if any."""
     by_name = {name: it for it in command.params for name in it.opts if name.startswith("-")}
     while words:
         name, equals, _ = words[0].partition("=")
         option = by_name.get(name)
-        length = 2 if isinstance(option, click.Option) and not (option.is_flag or equals) else 1
+        length = 2 if isinstance(option, TyperOption) and not (option.is_flag or equals) else 1
         yield (option if length <= len(words) else None), words[:length]
         words = words[length:]
 
 
-def _from_environment(command: click.Command, link: click.Command) -> List[str]:
+def _from_environment(command: TyperCommand, link: TyperCommand) -> List[str]:
     """Those of SWLINK_FLAGS that the command takes."""
     try:
         words = shlex.split(os.environ.get("SWLINK_FLAGS", ""))

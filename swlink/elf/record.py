@@ -49,6 +49,7 @@ class Record(NamedTuple):
     old_header: bytes
     old_size: int
     old_checksum: int
+    ldm_budget: Optional[int] = None
 
 
 def digest(elf: Elf, table: int, table_bytes: int) -> str:
@@ -92,6 +93,7 @@ def _parse(fields: Dict[str, Any]) -> Record:
         bytes.fromhex(fields["old_header"]),
         int(fields["old_size"]),
         int(fields["old_checksum"]),
+        None if fields.get("ldm_budget") is None else int(fields["ldm_budget"]),
     )
 
 

@@ -54,13 +54,22 @@ def read_relocations(elf: Elf, section: Section) -> Relocations:
     return Relocations(data.cast("Q")[::3], halves[2::6], halves[3::6], data.cast("q")[2::3])
 
 
-def relocations_naming(
-    elf: Elf, symbols: AbstractSet[int], skip_slave_code: bool = True
-) -> Iterator[Tuple[Section, Relocations, List[int]]]:
-    """For each loaded section: its kept relocations, and the rows of those that name a symbol."""
+def self_relative(elf: Elf) -> Iterator[int]:
+    """The words of read-only data whose meaning may depend on where they stand."""
     for number, tables in relocation_sections(elf).items():
         section = elf.sections[number]
-        if not section.takes_memory or (skip_slave_code and section.is_slave_code):
+        for table in tables if section.is_read_only_data and section.name != ".eh_frame" else ():
+            found = read_relocations(elf, table)
+            yield from (at for at, kind in zip(found.offsets, found.kinds) if kind > GPREL32)
+
+
+def relocations_naming(
+    elf: Elf, symbols: AbstractSet[int]
+) -> Iterator[Tuple[Section, Relocations, List[int]]]:
+    """Outside the slave code: each section's relocations, and the rows that name a symbol."""
+    for number, tables in relocation_sections(elf).items():
+        section = elf.sections[number]
+        if not section.takes_memory or section.is_slave_code:
             continue
         for table in tables:
             if table.flags & SHF_ALLOC:  # the dynamic linker's, with other symbol indices

@@ -16,7 +16,7 @@ from swlink.elf.image import (
 
 STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE, STT_TLS = 0, 1, 2, 3, 4, 6
 STB_LOCAL, STB_WEAK = 0, 2
-SHN_UNDEF, SHN_LORESERVE = 0, 0xFF00
+SHN_UNDEF, SHN_LORESERVE, SHN_COMMON = 0, 0xFF00, 0xFFF2
 
 
 def unversioned(name: bytes) -> bytes:
@@ -62,6 +62,9 @@ class Symbols:
 
     def is_defined(self, index: int) -> bool:
         return self._homes[index] != SHN_UNDEF
+
+    def is_common(self, index: int) -> bool:
+        return self._homes[index] == SHN_COMMON
 
     def section(self, index: int) -> Optional[Section]:
         """None for an undefined, absolute or common symbol."""

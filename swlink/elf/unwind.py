@@ -47,7 +47,7 @@ class _Reader:
 
 
 def landing_pads(elf: Elf, code: range) -> Optional[List[Pad]]:
-    """Of the functions in `code`, in order. None if the tables cannot be read."""
+    """Of the functions that overlap `code`, in order. None if the tables cannot be read."""
     section = elf.named(".eh_frame")
     if not section or section.kind == SHT_NOBITS:
         return []
@@ -62,9 +62,17 @@ def landing_pads(elf: Elf, code: range) -> Optional[List[Pad]]:
             elif length and spellings[offset + 4 - parent][1] != _OMITTED:
                 of_start, of_table = spellings[offset + 4 - parent]
                 reader = _Reader(data, section.address, offset + 8)
-                start, _, _ = reader.number(of_start), reader.number(_FOUR_BYTES), reader.number()
+                start, size, _ = (
+                    reader.number(of_start),
+                    reader.number(_FOUR_BYTES),
+                    reader.number(),
+                )
                 table = reader.number(of_table)
-                pads += _pads(elf, start, table) if table and start in code else []
+                pads += (
+                    _pads(elf, start, table)
+                    if table and start < code.stop and code.start < start + size
+                    else []
+                )
             offset += 4 + length
     except (ValueError, LookupError, struct.error):
         return None

@@ -1,9 +1,10 @@
 """Source files that swlink writes for the slave compiler."""
 
 import os
-from typing import NamedTuple, Optional, Sequence, Tuple
+from typing import Iterator, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.elf.table import TABLE_SYMBOL
+from swlink.link.line import LinkLine
 from swlink.names.demangle import without_prefix
 from swlink.names.launches import (
     COPY_BY_REFERENCE,
@@ -49,10 +50,17 @@ def table_source(slots: int) -> Source:
     return c_source("got1.c", f"long {TABLE_SYMBOL}[{slots}] {section} = {{0}};\n")
 
 
-def proxy_source(symbols: Sequence[str], copy_pack: Optional[str]) -> Source:
+def proxy_source(symbols: Sequence[str], copy_pack: Optional[str], line: LinkLine) -> Source:
     """In C, so that the slave compiler settles the calling convention."""
-    header = ("-include", os.path.abspath(copy_pack)) if copy_pack else ()
+    header = ("-include", os.path.abspath(copy_pack), *_slave_flags(line)) if copy_pack else ()
     return c_source("proxies.c", _COPY + "".join(map(_proxy, symbols)), ("-O2", *header))
+
+
+def _slave_flags(line: LinkLine) -> Iterator[str]:
+    """Those on the link line that the user's header may need."""
+    for name, value in line.driver_options:
+        if name[:1] in ("I", "D", "U") or name in ("isystem", "iquote", "msimd", "mieee", "mftz"):
+            yield from filter(None, ("-" + name, value))
 
 
 def _proxy(symbol: str) -> str:

@@ -1,9 +1,10 @@
 """Link with a guess, derive the next guess from the result, and stop when it is the same.
 
-Round one is lenient, and always runs. So the guesses depend on the inputs alone, and a rebuild has
-the bytes of a clean build.
+Round one is lenient, and always runs. A rebuild has the bytes of a clean build: it starts from the
+previous output's recipe only where the rounds can end at no other table.
 """
 
+import gc
 from functools import lru_cache
 from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
@@ -26,6 +27,7 @@ from swlink.names.demangle import run_demangler
 from swlink.names.launches import is_generated_proxy
 from swlink.names.remangle import Demangler
 from swlink.rewrite.settings import Settings
+from swlink.system.console import to_stderr
 from swlink.system.errors import SwlinkError
 from swlink.system.files import read_file
 
@@ -72,10 +74,31 @@ def settle(build: Build, given: Dict[str, str]) -> Outcome:
     definitions = Definitions(build.line, [TABLE_SYMBOL, *given, *given.values()])
     defined = definitions.in_link(build.linker.finish(ROUND_ONE).trace, build.scratch)
     limits = Limits(obstacle=DYNAMIC if build.line.values("mdynamic") else None)
-    guess = Guess(ROUND_ONE, Names(frozenset(defined)), limits)
+    first = Guess(ROUND_ONE, Names(frozenset(defined)), limits)
+    hinted = _from_hint(early, first, build, rules) if early else None
+    outcome = _rounds(hinted, build, rules) if hinted else None
+    if outcome and outcome.sized and outcome.sized.is_the_only_size:
+        return outcome
+    return _rounds(first, build, rules)
+
+
+def _from_hint(hint: Recipe, first: Guess, build: Build, rules: Rules) -> Optional[Guess]:
+    """Round one's names are enough to try it. Its code need not be analysed."""
+    attempt = build.linker.finish(ROUND_ONE)
+    elf = _open(attempt, build) if hint.slots and not build.settings.tables else None
+    if not elf or not elf.slave_sections or TABLE_SYMBOL in first.names.defined:
+        return None
+    names = naming.after_link(first.names, rules, elf, Symbols(elf))
+    return first._replace(recipe=hint, names=names) if names.aliases == hint.aliases else None
+
+
+def _rounds(guess: Guess, build: Build, rules: Rules) -> Outcome:
     while True:
         attempt = _link(build, guess.recipe)
-        better, sized = next_guess(guess, attempt, build, rules)
+        if attempt.finished.status:
+            better, sized = _after_failure(guess, attempt, rules), None
+        else:
+            better, sized = _after_success(guess, attempt, build, rules)
         if better.recipe == guess.recipe or better.resizes > _MOST_RESIZES:
             break
         del sized  # a whole image, not to be held during the next round
@@ -86,40 +109,46 @@ def settle(build: Build, given: Dict[str, str]) -> Outcome:
     return Outcome(better._replace(recipe=guess.recipe), attempt, sized, hints)
 
 
-def next_guess(
+def _after_failure(guess: Guess, attempt: Attempt, rules: Rules) -> Guess:
+    recipe = guess.recipe
+    if recipe.lenient:
+        names = naming.after_failure(guess.names, rules, attempt.finished.stderr)
+        strict = recipe._replace(lenient=False, aliases=names.aliases)
+        return guess._replace(recipe=strict, names=names)
+    if recipe.aliases == guess.explored.aliases:
+        return guess
+    # The code that the aliases brought in may want more of them.
+    lenient = recipe._replace(lenient=True)
+    return guess._replace(recipe=lenient, explored=lenient)
+
+
+def _after_success(
     guess: Guess, attempt: Attempt, build: Build, rules: Rules
 ) -> Tuple[Guess, Optional[Sized]]:
-    recipe = guess.recipe
-    if attempt.finished.status and not recipe.lenient:
-        if recipe.aliases == guess.explored.aliases:
-            return guess, None
-        # The code that the aliases brought in may want more of them.
-        lenient = recipe._replace(lenient=True)
-        return guess._replace(recipe=lenient, explored=lenient), None
-    strict = recipe._replace(lenient=False)
-    if attempt.finished.status:
-        names = naming.after_failure(guess.names, rules, attempt.finished.stderr)
-        return guess._replace(recipe=strict._replace(aliases=names.aliases), names=names), None
-    elf = _open(attempt, build)
+    recipe, elf = guess.recipe, _open(attempt, build)
     if not elf:
         return guess._replace(recipe=Recipe(plain=True)), None
-
     symbols = Symbols(elf)
-    names = naming.after_link(guess.names, rules, elf, symbols)
-    guess = guess._replace(names=names)
-    has_same_aliases = names.aliases == recipe.aliases
-    if recipe.lenient and recipe != ROUND_ONE and has_same_aliases:
-        return guess._replace(recipe=strict), None  # back to the failure, which stands
+    guess = guess._replace(names=naming.after_link(guess.names, rules, elf, symbols))
+    aliases = guess.names.aliases
+    if recipe.lenient and recipe != ROUND_ONE and aliases == recipe.aliases:
+        # Back to the failure, which stands.
+        return guess._replace(recipe=recipe._replace(lenient=False)), None
     if not elf.slave_sections:
-        return guess._replace(recipe=Recipe(names.aliases, plain=not names.aliases)), None
-    own_table = TABLE_SYMBOL in names.defined
+        return guess._replace(recipe=Recipe(aliases, plain=not aliases)), None
+    return _with_table(guess, elf, symbols, build)
+
+
+def _with_table(guess: Guess, elf: Elf, symbols: Symbols, build: Build) -> Tuple[Guess, Sized]:
+    recipe, aliases = guess.recipe, guess.names.aliases
+    own_table = TABLE_SYMBOL in guess.names.defined
     sized = size_table(
-        elf, recipe, names.aliases, own_table, guess.limits, build.settings, build.toolchain
+        elf, recipe, aliases, own_table, guess.limits, build.settings, build.toolchain
     )
     if sized.complaint and build.request.slave_cc:
         raise SwlinkError(f"cannot build the table: {sized.complaint}; check --slave-cc")
-    better = Recipe(names.aliases, sized.slots, own_table, _wants_bounds(elf, symbols))
-    resizes = guess.resizes + 1 if has_same_aliases and not recipe.lenient else 0
+    better = Recipe(aliases, sized.slots, own_table, _wants_bounds(elf, symbols))
+    resizes = guess.resizes + 1 if aliases == recipe.aliases and not recipe.lenient else 0
     return guess._replace(recipe=better, limits=sized.limits, resizes=resizes), sized
 
 
@@ -132,7 +161,7 @@ def _wants_bounds(elf: Elf, symbols: Symbols) -> bool:
 def _generated(build: Build, recipe: Recipe) -> List[Compiled]:
     proxies = sorted({slave for _, slave in recipe.aliases if is_generated_proxy(slave)})
     sources = [table_source(recipe.slots)] if recipe.slots else []
-    sources += [proxy_source(proxies, build.request.copy_pack)] if proxies else []
+    sources += [proxy_source(proxies, build.request.copy_pack, build.line)] if proxies else []
     for source in sources:
         build.toolchain.start(source)
     return list(map(build.toolchain.compile, sources))
@@ -140,8 +169,9 @@ def _generated(build: Build, recipe: Recipe) -> List[Compiled]:
 
 def _link(build: Build, recipe: Recipe) -> Attempt:
     objects = []
-    for path, complaint in _generated(build, recipe):
+    for path, complaint, messages in _generated(build, recipe):
         if not path:
+            to_stderr(messages)
             option = "--copy-pack" if build.request.copy_pack else "--slave-cc"
             raise SwlinkError(
                 f"cannot build the kernels' proxies: {complaint}; check {option}, "
@@ -149,6 +179,8 @@ def _link(build: Build, recipe: Recipe) -> Attempt:
             )
         objects.append(path)
     build.linker.start(recipe, objects)
+    # The last round's analysis has cycles. It is freed while the linker runs.
+    gc.collect()
     return build.linker.finish(recipe)
 
 

@@ -3,12 +3,20 @@
 from typing import NamedTuple, Optional
 
 from swlink.elf.image import Elf
-from swlink.elf.table import SLOT_BYTES, TABLE_SYMBOL
+from swlink.elf.table import REACH, SLOT_BYTES, TABLE_SYMBOL
 from swlink.link.recipe import Aliases, Recipe
 from swlink.link.toolchain import Toolchain
 from swlink.program.program import Program
 from swlink.rewrite.allocate import wanted_size
-from swlink.rewrite.room import TABLE_FULL, Cap, Room, room_for_table, room_in_table
+from swlink.rewrite.room import (
+    OUT_OF_REACH,
+    OVER_BUDGET,
+    TABLE_FULL,
+    Cap,
+    Room,
+    room_for_table,
+    room_in_table,
+)
 from swlink.rewrite.settings import Settings
 from swlink.rewrite.survey import Survey, facts_of, survey
 
@@ -29,6 +37,8 @@ class Sized(NamedTuple):
     limits: Limits
     # Why the slave compiler cannot build the table.
     complaint: str = ""
+    # Whether a link with a table of any other size would lead to this size too.
+    is_the_only_size: bool = False
 
 
 def size_table(
@@ -40,8 +50,8 @@ def size_table(
     settings: Settings,
     toolchain: Toolchain,
 ) -> Sized:
-    program = Program(elf, toolchain.models(probe_first=True), settings.ldm_base, settings.ldm_size)
-    facts, ldm = facts_of(program, [slave for _, slave in aliases]), program.ldm
+    program = Program(elf, toolchain.models(probe_first=True), settings.ldm)
+    facts, ldm = facts_of(program, settings, [slave for _, slave in aliases]), program.ldm
     if linked.slots and not ldm.table:
         limits = Limits(obstacle=f"a linker option or script removes the symbol {TABLE_SYMBOL}")
     found = survey(program, facts, settings, limits.obstacle)
@@ -60,6 +70,15 @@ def size_table(
             survey(program, facts, settings, limits.obstacle), present, 0, limits, complaint
         )
     limits = Limits(room.table) if ldm.table else limits
+    is_the_only_size = bool(size) and _ignores_the_last_size(found, size, room)
     if size > ldm.table_bytes:
         room = room.within(Cap(ldm.table_bytes, TABLE_FULL))
-    return Sized(found, room, size // SLOT_BYTES, limits)
+    return Sized(found, room, size // SLOT_BYTES, limits, is_the_only_size=is_the_only_size)
+
+
+def _ignores_the_last_size(found: Survey, size: int, room: Room) -> bool:
+    """A table moves the LDM's variables. That changes padding, and which addresses need a slot."""
+    ldm = found.program.ldm
+    names_ldm = any(ldm.holds(load.value) for load in found.loads if load.value)
+    is_room_fixed = size < room.table.size or room.table.reason in (OUT_OF_REACH, OVER_BUDGET)
+    return is_room_fixed and not (names_ldm and ldm.used > REACH)

@@ -24,6 +24,8 @@ class Compiled(NamedTuple):
     path: Optional[str]
     # Why there is no path.
     complaint: str = ""
+    # All that the compiler said.
+    messages: bytes = b""
 
 
 def slave_compilers(slave_cc: Optional[str], driver: Sequence[str] = ()) -> List[Command]:
@@ -154,7 +156,8 @@ class Toolchain:
             self._start(compiler, source)
             job, path = self._started[compiler, source]
             finished = job.wait()
-            failure = Compiled(None, f"`{compiler[-1]} -mslave` failed: {finished.complaint}")
+            complaint = f"`{compiler[-1]} -mslave` failed: {finished.complaint}"
+            failure = Compiled(None, complaint, finished.stderr)
             succeeded = not finished.status and os.path.exists(path)
             self._objects[compiler, source] = Compiled(path) if succeeded else failure
         return self._objects[compiler, source]

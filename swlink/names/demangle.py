@@ -1,6 +1,7 @@
 """Demangling by c++filt, one call for all names. Without one, names stay mangled."""
 
 import os
+import re
 import shutil
 from typing import Dict, Iterable, Optional, Sequence
 
@@ -42,3 +43,21 @@ def demangle(names: Iterable[str], keep_prefix: bool = False) -> Dict[str, str]:
         name: (PREFIX if keep_prefix and plain != name else "") + readable[plain]
         for name, plain in bare.items()
     }
+
+
+_plain_names: Dict[str, str] = {}
+
+
+def plain_names(symbols: Iterable[str]) -> Dict[str, str]:
+    """For a message: with no parameters, and without the number of a function's static."""
+    bare = {it: re.sub(r"\.\d+$", "", without_prefix(it)) for it in symbols}
+    for name in bare.values():
+        simple = re.match(r"_ZL?(\d+)", name)
+        if simple and name[simple.end() + int(simple.group(1)) :][:1] != "I":
+            _plain_names[name] = name[simple.end() :][: int(simple.group(1))]
+    _plain_names.update(run_demangler(set(bare.values()) - _plain_names.keys(), ["--no-params"]))
+    return {symbol: _plain_names[name] for symbol, name in bare.items()}
+
+
+def plain_name(symbol: str) -> str:
+    return plain_names([symbol])[symbol]

@@ -1,6 +1,6 @@
 """What an instruction does, in terms that hold for every encoding."""
 
-from typing import List, NamedTuple
+from typing import List, NamedTuple, Optional
 
 # The registers that the calling convention gives a role.
 RESULT, DIVISION_RETURN, RETURN_ADDRESS = 0, 23, 26
@@ -42,9 +42,7 @@ class Instruction(NamedTuple):
     width: int = 0
     # It accesses the aligned block of `width` bytes that holds its address.
     is_block_access: bool = False
-    # The branch is taken if `first` is not zero.
-    unless_zero: bool = False
-    # What it computes from first * scale and base + displacement, if that is followed.
+    # If followed: what it computes from first * scale and base + displacement, or tests in first.
     operation: str = ""
     # It yields the low half of that, sign-extended.
     is_narrow: bool = False
@@ -62,6 +60,14 @@ class Instruction(NamedTuple):
     def named_registers(self) -> List[int]:
         used = self.reads | self.writes
         return [register for register in range(used.bit_length()) if used >> register & 1]
+
+    def saves(self, register: int) -> Optional[bool]:
+        """Whether it is a prologue's save of the register. None if it is no use of it at all."""
+        if self.kind == OPAQUE or not (self.reads | self.writes) >> register & 1:
+            return None
+        return (
+            None if (self.kind, self.base) == (LOAD, SP) else (self.kind, self.base) == (STORE, SP)
+        )
 
     @property
     def only_runs_on(self) -> bool:

@@ -12,7 +12,7 @@ from swlink.system.lazy import lazy
 
 # The kinds whose displacement says nothing of the registers that they use.
 _DISPLACED = ("offset", "load", "load block", "store", "store block", "jump", "return")
-_DISPLACED_BRANCHES = ("branch", "conditional", "unless zero")
+_DISPLACED_BRANCHES = ("branch", "conditional")
 
 
 class Decoded(Dict[int, Instruction]):
@@ -92,9 +92,7 @@ class Machine:
         number = self.decoded.row(word).number
         if not number:
             return None
-        shift = number.runs[0][0]
-        word = word & ~number.mask | (displacement // number.unit << shift) & number.mask
-        word |= self.model.ldl.fields["rb"].bits(ZERO)
+        word = number.write(word, displacement) | self.model.ldl.fields["rb"].bits(ZERO)
         found = self.decoded[word]
         return word if (found.base, found.displacement) == (ZERO, displacement) else None
 

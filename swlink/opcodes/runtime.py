@@ -3,7 +3,7 @@
 import json
 import re
 from functools import lru_cache
-from typing import Dict, NamedTuple, Optional, Sequence
+from typing import Dict, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.system.files import shipped
 
@@ -29,7 +29,7 @@ def _functions() -> Dict[str, RuntimeFunction]:
         for row in document.pop("transfers")
         for name in row["names"].split()
     }
-    del document["about"]
+    del document["about"], document["reserved prefixes"]
     for does, names in document.items():
         found.update((name, RuntimeFunction(name, does)) for name in names.split())
     return found
@@ -40,3 +40,12 @@ def runtime_function(symbol: str) -> Optional[RuntimeFunction]:
     match = _UNSCOPED.match(symbol)
     name = symbol[match.end() :] if match else symbol
     return _functions().get(name[: int(match.group(1))] if match and match.group(1) else name)
+
+
+def is_reserved(symbol: str) -> bool:
+    return symbol.startswith(_reserved_prefixes())
+
+
+@lru_cache(maxsize=None)
+def _reserved_prefixes() -> Tuple[str, ...]:
+    return tuple(json.loads(shipped("isa/runtime.json"))["reserved prefixes"])

@@ -12,7 +12,6 @@ from swlink.system.files import shipped
 _SYNONYMS = {
     "load block": kinds.LOAD,
     "store block": kinds.STORE,
-    "unless zero": kinds.CONDITIONAL,
     "or": kinds.COMPUTE,
     "copy sign": kinds.COMPUTE,
 }
@@ -40,6 +39,13 @@ class Operand(NamedTuple):
         if self.signed and value >> (bits - 1):
             value -= 1 << bits
         return self.first + value * self.unit
+
+    def write(self, word: int, number: int) -> int:
+        bits = number // self.unit
+        for shift, width in reversed(self.runs):
+            mask = (1 << width) - 1
+            word, bits = word & ~(mask << shift) | (bits & mask) << shift, bits >> width
+        return word
 
 
 class Row(NamedTuple):
@@ -189,6 +195,8 @@ def interpret(table: Table, row: Row, word: int) -> Instruction:
         return Instruction(0, row.name, kind, reads, writes, base=base, width=row.width)
     has_base_alone = kind in (kinds.OFFSET, kinds.LOAD, kinds.JUMP, kinds.RETURN)
     first, base, third = ([ZERO] * has_base_alone + read + [ZERO] * 3)[:3]
+    # $27 holds a callee's address, so that is a tail call whatever its mark.
+    kind = kinds.JUMP if (kind, base) == (kinds.RETURN, kinds.CALLEE_ADDRESS) else kind
     number = row.number.read(word) if row.number else 0
     if kind in _PURE and not writes and (row.writes or not row.reads):
         return Instruction(0, "nop" if row.writes else row.name, kinds.NOP, 0, 0)
@@ -214,7 +222,6 @@ def interpret(table: Table, row: Row, word: int) -> Instruction:
         scale=row.scale,
         width=row.width,
         is_block_access=row.does.endswith(" block"),
-        unless_zero=row.does == "unless zero",
         operation=kind if kind in (kinds.ADD, kinds.SUBTRACT) else row.operation,
         is_narrow=row.is_narrow,
     )

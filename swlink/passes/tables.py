@@ -14,20 +14,21 @@ from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Sequenc
 
 from swlink.analysis.escapes import COMPARED, Read
 from swlink.analysis.facts import Facts
-from swlink.analysis.graphs import reachable
 from swlink.analysis.loads import Load
 from swlink.analysis.mentions import Mention
 from swlink.elf.record import BLOCK
-from swlink.elf.relocations import GPREL16, GPRELLOW
+from swlink.elf.relocations import GPREL16, GPRELLOW, self_relative
 from swlink.elf.table import REACH
 from swlink.opcodes.instruction import LOAD, ZERO
 from swlink.passes.proposal import Need, Proposal, Refusal, Words
+from swlink.system.graphs import reachable
 
 # Vector loads need it, and unaligned ones read whole blocks of this size.
 _ALIGNMENT = 32
 UNREACHED = "no kernel reaches the code that reads it"
 OUTSIDE = "it is used to reach data outside its section"
 IN_DATA, BY_HOST = "its address is held in data", "its address is taken by host code"
+SELF_RELATIVE = "it holds distances from its own address"
 NOT_FOLLOWED = "its address is formed in code that cannot be followed"
 
 
@@ -60,6 +61,8 @@ def propose(facts: Facts, _loads: List[Load]) -> Iterator[Union[Proposal, Refusa
                 former.reach if former else facts.extents.reach(mention, mention.values),
                 leak,
             )
+    for address in self_relative(facts.program.elf):
+        _add_leak(leaks, [range(address, address + 1)], Leak(address, SELF_RELATIVE))
     tied = _ties(facts, formers, leaks)
     find_leak = _leak_finder(leaks)
     waiting = set(formers)

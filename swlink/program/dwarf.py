@@ -1,82 +1,127 @@
-"""A file's DWARF, read by pyelftools: its compilation units, and source lines."""
+"""A file's DWARF, read by pyelftools: its compilation units, and source lines.
+
+Each unit is read by itself, since sw5cc's own libraries have a few that are malformed.
+"""
 
 import os
-from bisect import bisect_left
+import struct
+from bisect import bisect_left, bisect_right
 from functools import partial
 from io import BytesIO
-from typing import Any, Callable, Dict, Iterable, List, NamedTuple, Optional, Tuple, TypeVar
-
-from elftools.elf.elffile import ELFFile
+from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple, TypeVar
 
 from swlink.elf.image import Elf
+from swlink.system.lazy import lazy
 
 DAMAGED = "some of its debug information is damaged, so source lines or types may be missing"
 _Result = TypeVar("_Result")
 
 
-class Lines(NamedTuple):
-    # "file:line" by address.
-    sources: Dict[int, str]
-    warnings: List[str]
+class Debug:
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        self.is_present = any(it.name in (".debug_info", ".zdebug_info") for it in elf.sections)
+        self.is_damaged = False
+        self._lines: Dict[int, List[Tuple[int, int, str]]] = {}
+
+    def unless_damaged(self, work: Callable[[], _Result]) -> Optional[_Result]:
+        try:
+            return work()
+        except Exception:  # pyelftools parses lazily, and meets damage with any kind of exception
+            self.is_damaged = True
+            return None
+
+    @lazy
+    def dwarf(self) -> Any:
+        return self.unless_damaged(self._open) if self.is_present else None
+
+    @lazy
+    def units(self) -> List[Any]:
+        found: List[Any] = []
+        if self.dwarf:
+            self.unless_damaged(lambda: found.extend(self.dwarf.iter_CUs()))
+        return found
+
+    @lazy
+    def ranges(self) -> Dict[int, List[range]]:
+        """The code of each unit, by the unit's offset."""
+        return (self.dwarf and self.unless_damaged(self._read_ranges)) or {}
+
+    def units_holding(self, addresses: Iterable[int]) -> List[Any]:
+        wanted = sorted(addresses)
+
+        def holds(unit: Any) -> bool:
+            spans = self.ranges.get(unit.cu_offset)
+            if spans is None:
+                spans = [range(start, stop) for start, stop, _ in self._rows(unit)]
+            return any(bisect_left(wanted, it.start) < bisect_left(wanted, it.stop) for it in spans)
+
+        return [it for it in self.units if not is_type_unit(it) and holds(it)] if wanted else []
+
+    def lines(self, addresses: Iterable[int]) -> Dict[int, str]:
+        """Each as "file:line"."""
+        wanted, found = sorted(set(addresses)), {}
+        for unit in self.units_holding(wanted):
+            for start, stop, place in self._rows(unit):
+                for address in wanted[bisect_left(wanted, start) : bisect_left(wanted, stop)]:
+                    found[address] = place
+        return found
+
+    def _open(self) -> Any:
+        from elftools.elf.elffile import ELFFile
+
+        reader: Any = ELFFile(BytesIO(self._elf.data))
+        dwarf = reader.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        dwarf.get_abbrev_table = partial(self._abbreviations, {})
+        return dwarf
+
+    def _abbreviations(self, known: Dict[int, Any], offset: int) -> Any:
+        """sw5cc does not end a unit's table, so each is cut where the next starts."""
+        from elftools.dwarf.abbrevtable import AbbrevTable
+
+        if offset not in known:
+            starts = self._abbreviation_starts
+            following = starts[bisect_right(starts, offset) :][:1]
+            data = self.dwarf.debug_abbrev_sec.stream.getbuffer()[
+                offset : min(following, default=None)
+            ]
+            known[offset] = AbbrevTable(self.dwarf.structs, BytesIO(bytes(data) + b"\0"), 0)
+        return known[offset]
+
+    @lazy
+    def _abbreviation_starts(self) -> List[int]:
+        return sorted({unit["debug_abbrev_offset"] for unit in self.units})
+
+    def _read_ranges(self) -> Dict[int, List[range]]:
+        """To the end of each list: pyelftools stops at the zeros that dropped code leaves."""
+        section, found, offset = self.dwarf.debug_aranges_sec, {}, 0
+        data = section.stream.getvalue() if section else b""
+        while offset + 16 <= len(data):
+            length, _, unit = struct.unpack_from("<IHI", data, offset)
+            pairs = data[offset + 16 : offset + 4 + length]
+            rows = struct.iter_unpack("<QQ", pairs[: len(pairs) & ~15])
+            found[unit] = [range(start, start + size) for start, size in rows if start]
+            offset += 4 + length
+        return found
+
+    def _rows(self, unit: Any) -> List[Tuple[int, int, str]]:
+        if unit.cu_offset not in self._lines:
+            self._lines[unit.cu_offset] = self.unless_damaged(partial(self._read_rows, unit)) or []
+        return self._lines[unit.cu_offset]
+
+    def _read_rows(self, unit: Any) -> List[Tuple[int, int, str]]:
+        program = self.dwarf.line_program_for_CU(unit)
+        states = [entry.state for entry in program.get_entries() if entry.state] if program else []
+        names = {it: _file_name(program.header, it) for it in {state.file for state in states}}
+        return [
+            (state.address, following.address, f"{names[state.file]}:{state.line}")
+            for state, following in zip(states, states[1:])
+            if not state.end_sequence and state.address < following.address
+        ]
 
 
-def has_dwarf(elf: Elf) -> bool:
-    return any(section.name in (".debug_info", ".zdebug_info") for section in elf.sections)
-
-
-def unless_damaged(work: Callable[[], _Result]) -> Optional[_Result]:
-    try:
-        return work()
-    except Exception:  # pyelftools parses lazily, and meets damage with any kind of exception
-        return None
-
-
-def with_dwarf(elf: Elf, work: Callable[[Any], _Result]) -> Optional[_Result]:
-    """None if it is damaged."""
-
-    def read() -> Any:
-        reader: Any = ELFFile(BytesIO(elf.data))
-        return reader.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
-
-    return unless_damaged(lambda: work(read()))
-
-
-def units_holding(dwarf: Any, addresses: Iterable[int]) -> List[Any]:
-    ranges, wanted = dwarf.get_aranges(), sorted(addresses)
-    if not ranges:
-        return list(dwarf.iter_CUs()) if wanted else []
-    offsets = {
-        it.info_offset
-        for it in ranges.entries
-        if bisect_left(wanted, it.begin_addr) < bisect_left(wanted, it.begin_addr + it.length)
-    }
-    return [dwarf.get_CU_at(offset) for offset in sorted(offsets)]
-
-
-def source_lines(elf: Elf, addresses: Iterable[int]) -> Lines:
-    wanted = sorted(set(addresses))
-    if not wanted or not has_dwarf(elf):
-        return Lines({}, [])
-    return with_dwarf(elf, partial(_look_up, wanted)) or Lines({}, [DAMAGED])
-
-
-def _look_up(wanted: List[int], dwarf: Any) -> Lines:
-    """Unit by unit, since sw5cc's own libraries have a few that are malformed."""
-    units = units_holding(dwarf, wanted)
-    found = [unless_damaged(partial(_lines_in, dwarf, unit, wanted)) for unit in units]
-    sources = {address: place for lines in found for address, place in lines or ()}
-    return Lines(sources, [DAMAGED] if None in found else [])
-
-
-def _lines_in(dwarf: Any, unit: Any, wanted: List[int]) -> List[Tuple[int, str]]:
-    program, found = dwarf.line_program_for_CU(unit), []
-    states = [entry.state for entry in program.get_entries() if entry.state] if program else []
-    for state, following in zip(states, states[1:]):
-        first, last = (bisect_left(wanted, it.address) for it in (state, following))
-        if not state.end_sequence and first < last:
-            place = f"{_file_name(program.header, state.file)}:{state.line}"
-            found += [(address, place) for address in wanted[first:last]]
-    return found
+def is_type_unit(unit: Any) -> bool:
+    return bool(unit.header.get("unit_type") == "DW_UT_type")
 
 
 def _file_name(header: Any, number: int) -> str:

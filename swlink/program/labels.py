@@ -20,10 +20,11 @@ class Labels:
         self._symbols, self._layout, self._code = symbols, layout, code
 
     def function(self, address: int) -> str:
-        """For an address in slave code."""
         function = self._code.function_at(address)
         if function:
             return self._symbols.name(function.symbol)
+        if not self._code.start <= address <= self._code.end - (not self._layout.is_object):
+            return self.nearest(address)
         section = self._layout.sections[self._code.span_number(address)]
         label = self._before(address)
         is_in_code = label and label.address >= self._code.start

@@ -16,9 +16,10 @@ from swlink.opcodes.instruction import ZERO
 from swlink.opcodes.machine import Machine
 from swlink.opcodes.model import PRO, Model
 from swlink.program.code import SlaveCode
+from swlink.program.ldm_options import SHARE_SIZES, LdmOptions
 
-# Of Pro's 256 KiB, the data cache takes 32 unless the job asks otherwise.
-_CAPACITY, _PRO_CAPACITY = 64 << 10, 224 << 10
+_CAPACITY, _PRO_MEMORY = 64 << 10, 256 << 10
+_USUAL_CACHE, CORES = 32, 64
 _USUAL_START = 0x40
 _SW5CC_TLS_START = 0x20
 # No LDM image lies further than this from its base.
@@ -58,14 +59,12 @@ class Ldm:
         symbols: Symbols,
         machine: Optional[Machine],
         record: Optional[Record],
-        base: Optional[int],
-        capacity: Optional[int],
+        asked: LdmOptions,
     ) -> None:
         self._elf, self._symbols = elf, symbols
         is_pro = machine is not None and machine.name == PRO
         usual_base = record.ldm_base if record else PRO_LDM_BASE if is_pro else LDM_BASE
-        self.base = usual_base if base is None else base
-        self.capacity = (_PRO_CAPACITY if is_pro else _CAPACITY) if capacity is None else capacity
+        self.base = usual_base if asked.base is None else asked.base
         self.table = self._find_table() or self._recorded_table(record)
         present = [section for section in elf.sections if section.takes_memory]
         self._others = [section for section in present if not is_ldm(section)]
@@ -75,9 +74,16 @@ class Ldm:
             if _is_sw5cc_ldm(section)
             or (is_ldm(section) and (elf.kind == ET_REL or not self.misplacement(section)))
         ]
+        self.uncounted = [it for it in present if is_ldm(it) and it not in self.sections]
         self.used = self._measure()
-        # The cores share this part, which lies outside the capacity.
         self.shared = sum(it.size for it in present if it.name.startswith(".ldm_share"))
+        # What each core gives to it. Unless the job is known, enough for one core to hold it all.
+        enough = min((it for it in SHARE_SIZES if it << 10 >= self.shared), default=SHARE_SIZES[-1])
+        self.shared_part = (enough if asked.share is None else asked.share) << 10 if is_pro else 0
+        cache = (_USUAL_CACHE if asked.cache is None else asked.cache) << 10
+        usual = _PRO_MEMORY - cache - self.shared_part if is_pro else _CAPACITY
+        self.capacity = usual if asked.capacity is None else asked.capacity
+        self.lacks_shared_room = is_pro and self.shared > CORES * self.shared_part
         self.table_problem = self._check_table()
 
     def _check_table(self) -> Optional[str]:

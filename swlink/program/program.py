@@ -1,23 +1,28 @@
 """One Sunway file, opened: everything that the analyses read."""
 
-from typing import Dict, Iterable, Optional
+from typing import Dict, Iterable, List, Optional, Set
 
 from swlink.elf.image import ET_REL, PT_TLS, Elf
-from swlink.elf.record import read_record
+from swlink.elf.record import Record, read_record, undo
 from swlink.elf.relocations import GOTTPREL, LITERAL
-from swlink.elf.symbols import STT_SECTION, Symbols
+from swlink.elf.symbols import STB_LOCAL, STT_FUNC, STT_SECTION, Symbols
 from swlink.opcodes.machine import machine_for
 from swlink.opcodes.model import Model
 from swlink.opcodes.runtime import RuntimeFunction, runtime_function
 from swlink.program.code import Listing, Site
+from swlink.program.dwarf import Debug
 from swlink.program.fit import choose_model
 from swlink.program.labels import Labels
 from swlink.program.ldm import Ldm
+from swlink.program.ldm_options import LdmOptions
 from swlink.program.reading import Layout, read_code
 from swlink.system.lazy import lazy
 
 WORD_MASK = (1 << 64) - 1
 _THREAD_CONTROL_BYTES = 16
+# In objects that are joined, the homes of what they lack, and a name for any function there.
+UNDEFINED_CODE, UNDEFINED_DATA = ".undefined_code", ".undefined_data"
+ANOTHER_FILES = "a function of another file"
 
 
 class Program:
@@ -25,21 +30,23 @@ class Program:
         self,
         elf: Elf,
         models: Iterable[Model],
-        ldm_base: Optional[int] = None,
-        ldm_size: Optional[int] = None,
+        ldm: LdmOptions = LdmOptions(),
+        undone: Optional[Record] = None,
     ) -> None:
+        """`undone` is the record of a patch that has been taken back in `elf`."""
         elf.require_sunway()
         self.elf = elf
         self.symbols = Symbols(elf)
         self.layout = Layout(elf, self.symbols)
         self.code = read_code(elf, self.symbols, self.layout)
         self.labels = Labels(self.symbols, self.layout, self.code)
-        self.record = read_record(elf)
+        self.record = undone or read_record(elf)
+        self.debug = Debug(elf)
         # As it was probed or given. `machine` is the encoding that it picks.
         self.model = choose_model(self.code, models)
         self.machine = machine_for(self.model) if self.model else None
         self.listing = Listing(self.code, self.machine) if self.machine else None
-        self.ldm = Ldm(elf, self.symbols, self.machine, self.record, ldm_base, ldm_size)
+        self.ldm = Ldm(elf, self.symbols, self.machine, self.record, ldm)
         got = elf.named(".got") if elf.kind != ET_REL else None
         self.got_start = got.address if got else 0
         self.got = elf.addresses(got) if got else memoryview(b"")
@@ -53,10 +60,34 @@ class Program:
     @lazy
     def runtime(self) -> Dict[int, RuntimeFunction]:
         """The runtime's slave functions, by address."""
+        known = ((runtime_function(name), each) for name, each in self.function_addresses.items())
+        return {address: function for function, each in known if function for address in each}
+
+    @lazy
+    def function_addresses(self) -> Dict[str, List[int]]:
+        """By symbol. Static functions of several files may share one."""
         symbols = self.symbols
-        indices = [it for it in self.layout.symbols if symbols.kind(it) != STT_SECTION]
-        known = ((symbols.values[it], runtime_function(symbols.name(it))) for it in indices)
-        return {address: function for address, function in known if function}
+        missing = [it for it in self.elf.sections if it.name == UNDEFINED_CODE]
+        found: Dict[str, List[int]] = {}
+        for index in self.layout.symbols + (symbols.inside(missing) if missing else []):
+            if symbols.kind(index) == STT_FUNC or symbols.binding(index) != STB_LOCAL:
+                found.setdefault(symbols.name(index), []).append(symbols.values[index])
+        return found
+
+    @property
+    def open_ends(self) -> Set[int]:
+        """Stands for the functions that a pointer may hold, and that are in no file at hand."""
+        is_partial = self.elf.named(UNDEFINED_CODE)
+        return {
+            self.symbols.values[it]
+            for it in self.symbols.named([ANOTHER_FILES] if is_partial else [])
+        }
+
+    def as_linked(self, ldm: LdmOptions) -> "Program":
+        """With its patch taken back."""
+        if not self.record or not self.model:
+            return self
+        return Program(undo(self.elf, self.record)[0], [self.model], ldm, self.record)
 
     def got_entry(self, address: int) -> Optional[int]:
         offset = address - self.got_start

@@ -1,45 +1,48 @@
-"""A file's entry in the JSON report. The text report is drawn from the same entry."""
+"""A file's entry in the JSON report."""
 
 from collections import Counter
 from typing import Any, Dict, Iterable, List, Optional
 
+from swlink.analysis import doubts as reasons
 from swlink.analysis.loads import CONSTANT, DIRECT, SLOT
 from swlink.elf import record as passes
 from swlink.elf.table import SLOT_BYTES
 from swlink.names.demangle import demangle
 from swlink.opcodes.model import PROBED
 from swlink.opcodes.store import RECORDED
+from swlink.report.answers import Answer
 from swlink.report.collect import Collected
 from swlink.report.part import Part
-from swlink.rewrite.selection import match
-from swlink.system.console import first_few
-from swlink.system.errors import SwlinkError
 
 SCHEMA = 1
 Entry = Dict[str, Any]
+_OBJECTS = ("object", "archive")
+_VARIABLE = (reasons.ALLOCA, reasons.UNKNOWN_CHANGE)
 
 
-def document(facts: Collected, stack_in_ldm: bool = True) -> Entry:
-    parts = facts.parts
+def outline(found: Collected, stack_in_ldm: bool) -> Entry:
+    """What needs no study of the code."""
+    parts = found.parts
     loads = [load for part in parts for load in part.loads]
-    patched = Counter(form for part in parts for form in part.patched)
     references = [function for part in parts for function in part.data_references]
     tenants = [tenant for part in parts for tenant in part.program.ldm.tenants()]
     tenants.sort(key=lambda tenant: -tenant.size)
     readable = demangle([*(it.function for it in loads), *references, *(it.name for it in tenants)])
     records = filter(None, (part.program.record for part in parts))
     made_by = {edit.made_by for record in records for edit in record.edits.values()}
-    isa = _encoding(parts)
+    slots = sum(part.slots for part in parts) + len(
+        {it for part in parts for it in part.slot_targets}
+    )
     return {
-        "path": facts.path,
-        "kind": facts.kind,
-        "isa": isa,
+        "path": found.path,
+        "kind": found.kind,
+        "isa": _encoding(parts),
         "toolchain": "+".join(sorted({name for part in parts for name in part.toolchains})) or None,
         "slave_bytes": sum(len(span) for part in parts for span in part.program.code.spans),
         "got_loads": len(loads),
-        "patched": {form: patched[form] for form in (SLOT, CONSTANT, DIRECT)},
+        "patched": {it: sum(part.patched[it] for part in parts) for it in (SLOT, CONSTANT, DIRECT)},
         "table_bytes": sum(part.table_bytes for part in parts),
-        "table_bytes_needed": len({slot for part in parts for slot in part.slots}) * SLOT_BYTES,
+        "table_bytes_needed": slots * SLOT_BYTES,
         "loads": [{**load._asdict(), "demangled": readable[load.function]} for load in loads],
         "gp_references": _by_function(references, readable),
         "ldm": {
@@ -49,35 +52,74 @@ def document(facts: Collected, stack_in_ldm: bool = True) -> Entry:
         },
         "ldm_static": sum(part.program.ldm.static_bytes for part in parts),
         "ldm_shared": sum(part.program.ldm.shared for part in parts),
+        "ldm_shared_part": max((part.program.ldm.shared_part for part in parts), default=0),
         "stack_in_ldm": stack_in_ldm,
         "patchable": not any(part.program.ldm.is_sw5cc_layout for part in parts),
-        "kernels": [kernel for part in parts for kernel in part.kernels.kernels],
-        "frames": {name: own for part in parts for name, own in part.kernels.frames.items()},
-        "accesses": [access for part in parts for access in part.kernels.accesses],
         "tables": [block for part in parts for block in part.tables.blocks],
         "with_tables": {
             "applied": not made_by.isdisjoint((passes.BLOCK, passes.CONSTANT)),
             "loads_saved": sum(part.tables.loads_saved for part in parts),
             "table_bytes": sum(part.tables.table_bytes for part in parts),
         },
-        "warnings": [warning for part in parts for warning in part.warnings],
-        "skipped": facts.skipped,
+        "warnings": found.warnings(),
+        "skipped": found.skipped,
     }
 
 
-def narrowed(entry: Entry, pattern: str) -> Entry:
-    """To the kernels with this name, and what they reach."""
-    chosen = match([pattern], (kernel["function"] for kernel in entry["kernels"])).symbols
-    if not chosen:
-        known = first_few([kernel["demangled"] for kernel in entry["kernels"]])
-        raise SwlinkError(
-            f"{entry['path']}: no kernel is named {pattern}; it has {known or 'none'}"
+def document(found: Collected, stack_in_ldm: bool) -> Entry:
+    entry = outline(found, stack_in_ldm)
+    entry.update(kernels=[], frames={}, accesses=[], pointer_accesses=[], transfers=[])
+    for study in found.studies:
+        kernels = found.kernels(study)
+        entry["kernels"] += map(study.kernel_entry, kernels)
+        entry["frames"].update(
+            (it.symbol, [link.size for link in it.fit.stack.chain]) for it in kernels
         )
+        rows = [row for row in study.rows if found.shows(study, row.address, row.kernels)]
+        entry["accesses"] += found.placed(study, study.access_entries(rows, of_pointers=False))
+        entry["pointer_accesses"] += found.placed(
+            study, study.access_entries(rows, of_pointers=True)
+        )
+        transfers = zip(study.facts.transfers, study.transfer_entries())
+        entry["transfers"] += found.placed(
+            study, [it for own, it in transfers if found.shows(study, own.address, own.kernels)]
+        )
+    if found.kind in _OBJECTS:
+        entry["functions"] = function_entries(found)
+    answers = found.answers(with_types=True)
+    entry["findings"] = [_answer(it) for it in answers if it.cause and not it.is_doubt]
+    entry["doubts"] = [_answer(it) for it in answers if it.is_doubt]
+    return entry
+
+
+def _answer(answer: Answer) -> Entry:
     return {
-        **entry,
-        "kernels": [it for it in entry["kernels"] if it["function"] in chosen],
-        "accesses": [it for it in entry["accesses"] if not chosen.isdisjoint(it["kernels"])],
+        "question": answer.question,
+        "kernel": answer.kernel or None,
+        "cause": answer.cause,
+        "fix": answer.fix or None,
     }
+
+
+def function_entries(found: Collected) -> List[Entry]:
+    entries = []
+    for study in found.studies if found.kind in _OBJECTS else ():
+        starts = [it.start for it in study.program.code.functions if found.owner(study, it.start)]
+        names = list(map(study.program.labels.function, starts))
+        readable = demangle(names)
+        for start, name in zip(starts, names):
+            routine, stack = study.facts.routines.holding(start), study.facts.stacks.of(start)
+            entry = {
+                "address": start,
+                "function": name,
+                "demangled": readable[name],
+                "frame_bytes": routine.frame,
+                "variable_frame": any(doubt.reason in _VARIABLE for doubt in routine.doubts),
+                "stack_bytes": None if stack.doubts else stack.size,
+                "stack_at_least": stack.size,
+            }
+            entries += found.placed(study, [entry])
+    return entries
 
 
 def _encoding(parts: List[Part]) -> Optional[str]:

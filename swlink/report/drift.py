@@ -1,107 +1,192 @@
-"""Structs that a kernel takes, and that the host lays out otherwise."""
+"""Structs and variables that the two sides share, and that they lay out differently."""
 
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Set
 
-from swlink.analysis.facts import Facts
-from swlink.elf.image import SHF_EXECINSTR
+from swlink.elf.symbols import STB_LOCAL
+from swlink.memory.facts import MemoryFacts
 from swlink.names.demangle import demangle, without_prefix
-from swlink.program.dwarf import DAMAGED, has_dwarf, units_holding, with_dwarf
-from swlink.program.structs import Member, Struct, structs_in, structs_taken
+from swlink.program import types
+from swlink.program.dwarf import DAMAGED, is_type_unit
+from swlink.program.types import Type, attribute, tag, within
+from swlink.report.answers import TYPES, Answer
+from swlink.report.layouts import difference, layouts
+from swlink.system.lazy import lazy
+
+_WITH_G = "compile both sides with -g (not -g1)"
+_WHOLE_CLASSES = "compile both sides with -femit-class-debug-always"
 
 
-class Drift(NamedTuple):
-    findings: List[str]
-    # What could not be compared.
-    notes: List[str]
+def compare_types(facts: MemoryFacts, kernels: List[int]) -> List[Answer]:
+    found = facts.program.debug.unless_damaged(lambda: list(_Sides(facts).answers(kernels)))
+    return [Answer(TYPES, DAMAGED, "compile it again", is_doubt=True)] if found is None else found
 
 
-def find_drift(facts: Facts) -> Drift:
-    elf = facts.program.elf
-    if not has_dwarf(elf):
-        return Drift([], ["structs were not compared: compile both sides with -g"])
-    return with_dwarf(elf, lambda dwarf: _compare_all(facts, dwarf)) or Drift([], [DAMAGED])
+def _is_the_systems(name: str) -> bool:
+    return name.startswith(("_", "std::"))
 
 
-def _compare_all(facts: Facts, dwarf: Any) -> Drift:
-    found, name = Drift([], []), facts.program.labels.function
-    readable = demangle(map(name, facts.entries.kernels))
-    known: Dict[int, Dict[str, Struct]] = {}
-
-    def versions(units: List[Any], struct: str) -> List[Struct]:
-        for unit in units:
-            if unit.cu_offset not in known:
-                known[unit.cu_offset] = structs_in(unit)
-        return [known[it.cu_offset][struct] for it in units if struct in known[it.cu_offset]]
-
-    for kernel in facts.entries.kernels:
-        title = f"kernel {readable[name(kernel)]}"
-        own = units_holding(dwarf, [kernel])
-        launchers = units_holding(dwarf, facts.entries.by_host.get(kernel, ()))
-        if not own:
-            found.notes.append(f"{title}: its structs were not compared: compile it with -g")
-        for unit in own:
-            taken = structs_taken(unit, without_prefix(name(kernel)), kernel)
-            # A `void *` may point to any struct of the kernel's file, but for the libraries'.
-            candidates = structs_in(unit) if taken is None else taken
-            for struct, slave in sorted(candidates.items()):
-                if taken is None and struct.startswith(("_", "std::")):
-                    continue
-                hosts = versions(launchers, struct)
-                if not hosts:
-                    # Elsewhere another struct may bear the name, so one that agrees is enough.
-                    hosts = versions(_host_units(facts, dwarf), struct)
-                    hosts = hosts if all(_difference(it, slave) for it in hosts) else [slave]
-                if not hosts and taken:
-                    found.notes.append(f"{title}: no host code with -g has a struct {struct}")
-                for difference in sorted({_difference(it, slave) or "" for it in hosts} - {""}):
-                    found.findings.append(f"{title}: struct {struct} differs: {difference}")
-    return found
+def _structs(kinds: List[Type]) -> Dict[str, Type]:
+    """By name. A definition wins over a declaration."""
+    named = (it for it in kinds if it.kind == types.STRUCT and it.name)
+    return {it.name: it for it in sorted(named, key=lambda it: (not it.is_only_declared, it.name))}
 
 
-def _host_units(facts: Facts, dwarf: Any) -> List[Any]:
-    def is_host_code(address: int) -> bool:
-        home = facts.program.elf.holding(address)
-        return bool(home and home.flags & SHF_EXECINSTR and not home.is_slave_code)
+class _Sides:
+    def __init__(self, facts: MemoryFacts) -> None:
+        self._facts, self._program, self._debug = facts, facts.program, facts.program.debug
+        self._by_unit: Dict[int, Dict[str, Type]] = {}
 
-    ranges = dwarf.get_aranges()
-    starts = (
-        [it.begin_addr for it in ranges.entries if is_host_code(it.begin_addr)] if ranges else []
-    )
-    return units_holding(dwarf, starts)
+    def answers(self, kernels: List[int]) -> Iterator[Answer]:
+        name = self._program.labels.function
+        readable = demangle(map(name, kernels))
+        for kernel in kernels:
+            found = sorted(set(self._of_kernel(kernel))) or [Answer(TYPES)]
+            title = f"kernel {readable[name(kernel)]}: "
+            yield from (
+                it._replace(cause=it.cause and title + it.cause, kernel=name(kernel))
+                for it in found
+            )
+        yield from self._of_variables() if self._debug.units else ()
 
-
-def _difference(host: Struct, slave: Struct) -> Optional[str]:
-    """A member that only has another name is none."""
-    on_host, on_slave = ({it.name: it for it in side.members} for side in (host, slave))
-    has_moved = any(on_slave.get(it.name, it) != it for it in host.members)
-    places, others = ([(it.offset, it.width) for it in side.members] for side in (host, slave))
-    if host.size == slave.size and places == others and not has_moved:
-        return None
-    sizes = f"{host.size} bytes on the host, {slave.size} on the slave"
-    last = host.members[-1].name if host.members else "none"
-    member = next(
-        _differing_members(on_host, on_slave), f"its last member, {last}, has another size"
-    )
-    return f"{sizes}; {member}"
-
-
-def _differing_members(host: Dict[str, Member], slave: Dict[str, Member]) -> Iterator[str]:
-    def place(bits: int) -> str:
-        return f"byte {bits // 8}" + (f" bit {bits % 8}" if bits % 8 else "")
-
-    def first_offset(name: str) -> Tuple[int, bool, str]:
-        return (
-            min(it[name].offset for it in (host, slave) if name in it),
-            name in host and name in slave,
-            name,
+    def _of_kernel(self, kernel: int) -> Iterator[Answer]:
+        facts, debug = self._facts, self._debug
+        entry = facts.locals.function(kernel, without_prefix(self._program.labels.function(kernel)))
+        if not entry or not self._has_types(entry.cu):
+            yield Answer(TYPES, "its structs were not compared", _WITH_G, is_doubt=True)
+            return
+        taken = list(map(facts.types.of, _parameters(entry)))
+        typed = _structs(within(taken))
+        # A `void *` may point to any struct of the kernel's file, but for the libraries'.
+        is_open = any(
+            it.kind == types.POINTER and it.target.kind == types.VOID for it in within(taken)
         )
+        others = {
+            it: kind
+            for it, kind in self._defined(entry.cu).items()
+            if is_open and not _is_the_systems(it)
+        }
+        takers = facts.entries.by_host.get(kernel, ())
+        launchers = list(filter(self._has_types, debug.units_holding(takers)))
+        if (typed or others) and not (
+            launchers if takers else any(map(self._has_types, self._hosts))
+        ):
+            yield Answer(TYPES, "the host code that starts it has no types", _WITH_G, is_doubt=True)
+            return
+        direct = {it.target.name if it.kind == types.POINTER else it.name for it in taken}
+        for name, slave in sorted({**others, **typed}.items()):
+            yield from self._of_struct(slave, launchers, name in typed, name in direct)
 
-    for name in sorted({*host, *slave}, key=first_offset):
-        if name not in host or name not in slave:
-            yield f"member {name} is on the {'host' if name in host else 'slave'} alone"
-        elif host[name].offset != slave[name].offset:
-            here, there = place(host[name].offset), place(slave[name].offset)
-            yield f"member {name} is at {here} on the host, {there} on the slave"
-        elif host[name].width != slave[name].width:
-            widths = f"{host[name].width} bits on the host, {slave[name].width} on the slave"
-            yield f"member {name} has {widths}"
+    def _of_struct(
+        self, slave: Type, launchers: List[Any], is_taken: bool, is_direct: bool
+    ) -> Iterator[Answer]:
+        name = slave.name
+        own = self._versions(launchers, name)
+        hosts = own or self._versions(self._hosts, name)
+        slaves = self._versions(self._slaves, name) if slave.is_only_declared else [slave]
+        if hosts and slaves:
+            causes = [(difference(it, slaves[0]), it) for it in hosts]
+            # Elsewhere another struct may bear the name, so there one that agrees is enough.
+            for cause, host in causes if own or all(cause for cause, _ in causes) else ():
+                if cause:
+                    yield Answer(TYPES, f"struct {name} differs: {cause}{layouts(host, slaves[0])}")
+        elif not slaves and (is_direct or any(it.is_polymorphic for it in hosts)):
+            yield Answer(
+                TYPES, f"{name} is only declared on the slave", _WHOLE_CLASSES, is_doubt=True
+            )
+        elif (
+            slaves
+            and not _is_the_systems(name)
+            and (is_direct or (is_taken and slave.is_polymorphic))
+        ):
+            fix = (
+                _WHOLE_CLASSES if slave.is_polymorphic else "let both sides include its definition"
+            )
+            yield Answer(TYPES, f"no host code with -g defines {name}", fix, is_doubt=True)
+
+    def _of_variables(self) -> Iterator[Answer]:
+        """Those that slave code names, against the host's definition or declaration."""
+        symbols, kinds = self._program.symbols, self._facts.types
+        used = {
+            symbols.name(it)
+            for it in set(self._facts.symbol_at.values())
+            if symbols.binding(it) != STB_LOCAL
+        }
+        on_slave = self._variables(self._slaves, {it for it in used if not it.startswith("slave_")})
+        on_host = self._variables(self._hosts, set(on_slave))
+        readable = demangle(on_slave)
+        for symbol, entries in sorted(on_slave.items()):
+            pairs = [
+                (kinds.of(it), kinds.of(own)) for it in on_host.get(symbol, ()) for own in entries
+            ]
+            causes = sorted(filter(None, (_first_difference(*pair) for pair in pairs)))
+            is_foreign = all(attribute(it, "declaration") for it in entries) and not pairs
+            has_structs = any(
+                not _is_the_systems(it) for it in _structs(within([kinds.of(entries[0])]))
+            )
+            if causes:
+                yield Answer(TYPES, f"variable {readable[symbol]}: {causes[0]}")
+            elif is_foreign and has_structs:
+                yield Answer(
+                    TYPES,
+                    f"variable {readable[symbol]}: its definition has no types",
+                    _WITH_G,
+                    is_doubt=True,
+                )
+            elif pairs:
+                yield Answer(TYPES)
+
+    def _variables(self, units: List[Any], wanted: Set[str]) -> Dict[str, List[Any]]:
+        found: Dict[str, List[Any]] = {}
+        for entry in (it for unit in (units if wanted else ()) for it in unit.iter_DIEs()):
+            is_shared = tag(entry) == "variable" and attribute(
+                self._facts.types.declaring(entry, "external"), "external"
+            )
+            names = self._facts.locals.names(entry)[:1] if is_shared else []
+            if names and names[0] in wanted and self._facts.types.of(entry).kind != types.VOID:
+                found.setdefault(names[0], []).append(entry)
+        return found
+
+    def _versions(self, units: List[Any], name: str) -> List[Type]:
+        found = (self._defined(unit).get(name) for unit in units)
+        return [it for it in found if it and not it.is_only_declared]
+
+    def _defined(self, unit: Any) -> Dict[str, Type]:
+        if unit.cu_offset not in self._by_unit:
+            read = self._debug.unless_damaged(lambda: _structs(self._facts.types.in_unit(unit)))
+            self._by_unit[unit.cu_offset] = read or {}
+        return self._by_unit[unit.cu_offset]
+
+    def _has_types(self, unit: Any) -> bool:
+        """-g1 gives lines and names alone."""
+        options = (attribute(unit.get_top_DIE(), "producer") or b"").split()
+        is_asked = b"-g1" not in options and any(it.startswith(b"-g") for it in options)
+        return is_asked or any(attribute(it, "type") for it in unit.iter_DIEs())
+
+    @lazy
+    def _slaves(self) -> List[Any]:
+        return self._debug.units_holding(it.start for it in self._program.code.functions)
+
+    @lazy
+    def _hosts(self) -> List[Any]:
+        """Those with data alone too."""
+        slaves = {unit.cu_offset for unit in self._slaves}
+        return [
+            it for it in self._debug.units if it.cu_offset not in slaves and not is_type_unit(it)
+        ]
+
+
+def _first_difference(host: Type, slave: Type) -> Optional[str]:
+    on_host, on_slave = (_structs(within([it])) for it in (host, slave))
+    for name in sorted(on_host.keys() & on_slave.keys()):
+        cause = difference(on_host[name], on_slave[name])
+        if cause:
+            return f"struct {name} differs: {cause}{layouts(on_host[name], on_slave[name])}"
+    return difference(host, slave)
+
+
+def _parameters(scope: Any) -> Iterator[Any]:
+    for child in scope.iter_children():
+        if tag(child) == "formal_parameter":
+            yield child
+        elif tag(child) == "GNU_formal_parameter_pack":
+            yield from _parameters(child)

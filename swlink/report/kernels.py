@@ -1,90 +1,127 @@
-"""The report's entries for kernels and for main-memory accesses."""
+"""What a program's kernels are found to do, whether it is linked or its objects were joined."""
 
 from typing import Any, Dict, List, NamedTuple, Optional
 
-from swlink.analysis.accesses import Access, find_accesses
-from swlink.analysis.facts import Facts
-from swlink.analysis.loads import GOT
-from swlink.analysis.stacks import Stack
-from swlink.elf.symbols import STT_SECTION
+from swlink.memory.facts import MemoryFacts
 from swlink.names.demangle import demangle
-from swlink.program.dwarf import source_lines
+from swlink.program.dwarf import DAMAGED
+from swlink.report import accesses
+from swlink.report.accesses import POINTER, Row
+from swlink.report.answers import Answer
+from swlink.report.drift import compare_types
+from swlink.report.verdicts import heap_cause, kernel_answers, program_answers, stack_doubts
+from swlink.rewrite.fits import Fit, kernel_fits, require_declared
+from swlink.rewrite.settings import Settings
+from swlink.system.lazy import lazy
 
 Entry = Dict[str, Any]
 
 
-class Kernels(NamedTuple):
-    kernels: List[Entry]
-    accesses: List[Entry]
-    # By kernel: the own frame of each function on its deepest chain.
-    frames: Dict[str, List[int]]
-    warnings: List[str]
+class Kernel(NamedTuple):
+    address: int
+    symbol: str
+    demangled: str
+    fit: Fit
+    rows: List[Row]
 
 
-def describe_kernels(facts: Facts) -> Kernels:
-    """The kernel with the hottest accesses first."""
-    name, holding = facts.program.labels.function, facts.routines.holding
-    stacks, accesses = list(facts.kernel_stacks), find_accesses(facts)
-    by_family: Dict[int, List[int]] = {}
-    for access in accesses:
-        by_family.setdefault(holding(access.address).entry, []).append(access.address)
-    reachers: Dict[int, List[str]] = {family: [] for family in by_family}
-    heat: Dict[int, float] = {}
-    for kernel, (proxies, _) in facts.entries.kernels.items():
-        families = by_family.keys() & facts.graph.reached([kernel, *proxies])
-        heat[kernel] = sum(facts.heat(by_family[family]) for family in sorted(families))
-        for family in families:
-            reachers[family].append(name(kernel))
-    stacks.sort(key=lambda stack: -heat[stack.kernel])
+class Study:
+    def __init__(self, facts: MemoryFacts, settings: Settings) -> None:
+        require_declared(facts, settings)
+        self.facts, self.program, self._no_ldm_stack = facts, facts.program, settings.no_ldm_stack
+        self.rows = accesses.find_rows(facts)
 
-    places = [access.address for access in accesses]
-    places += [stack.doubts[0].doubt.address for stack in stacks if stack.doubts]
-    sources, warnings = source_lines(facts.program.elf, [*places, *heat])
-    readable = demangle(map(name, [*places, *heat]))
-    return Kernels(
-        [_kernel(facts, stack, readable, sources) for stack in stacks],
-        [
-            {
-                "address": access.address,
-                "function": name(access.address),
-                "demangled": readable[name(access.address)],
-                "kind": access.kind,
-                "store": access.is_store,
-                "symbol": _target(facts, access),
-                "loop_depth": facts.entry_loop_depths.get(holding(access.address).entry, 0)
-                + len(holding(access.address).loops_around(access.address)),
-                "kernels": reachers[holding(access.address).entry],
-                "source": sources.get(access.address),
-            }
-            for access in accesses
-        ],
-        {name(it.kernel): [link.size for link in it.chain] for it in stacks},
+    @lazy
+    def kernels(self) -> List[Kernel]:
+        """The one with the hottest accesses first."""
+        name = self.program.labels.function
+        fits = {fit.stack.kernel: fit for fit in kernel_fits(self.facts, self._no_ldm_stack)}
+        readable = demangle(map(name, fits))
+        found = {at: Kernel(at, name(at), readable[name(at)], fit, []) for at, fit in fits.items()}
+        for row in self.rows:
+            for kernel in row.kernels:
+                found[kernel].rows.append(row)
+        return sorted(
+            found.values(),
+            key=lambda it: sorted((row.loop_depth for row in it.rows), reverse=True),
+            reverse=True,
+        )
+
+    @lazy
+    def sources(self) -> Dict[int, str]:
+        transfers = (transfer.address for transfer in self.facts.transfers)
+        return self.program.debug.lines(
+            [*(it.address for it in self.rows), *self.facts.entries.kernels, *transfers]
+        )
+
+    @lazy
+    def warnings(self) -> List[str]:
         # The vendor's libraries have damaged units, about which nobody can do anything.
-        [] if heat and heat.keys() <= sources.keys() else warnings,
-    )
+        has_lines = self.sources.keys() >= self.facts.entries.kernels.keys() and self.kernels
+        return [DAMAGED] if self.program.debug.is_damaged and not has_lines else []
+
+    @lazy
+    def answers(self) -> List[Answer]:
+        """But for those about types, which take long to read."""
+        found = list(program_answers(self.facts))
+        for kernel in self.kernels:
+            found += kernel_answers(self.facts, kernel.fit, f"kernel {kernel.demangled}")
+        return found
+
+    @lazy
+    def type_answers(self) -> List[Answer]:
+        return (
+            compare_types(self.facts, [it.address for it in self.kernels]) if self.kernels else []
+        )
+
+    def kernel_entry(self, kernel: Kernel) -> Entry:
+        facts, (stack, heap, _), name = self.facts, kernel.fit, self.program.labels.entry
+        doubts = stack_doubts(facts, kernel.fit)
+        stated = [
+            {
+                "function": self.program.labels.function(it),
+                "bytes": facts.stacks.stated[it],
+                "declared": it in facts.declared_stacks,
+            }
+            for it in stack.stated
+        ]
+        return {
+            "function": kernel.symbol,
+            "demangled": kernel.demangled,
+            "verdict": kernel.fit.verdict(self.program.ldm),
+            "stack_bytes": None if doubts else stack.size,
+            "stack_at_least": stack.size,
+            "unbounded": doubts[0].cause if doubts else None,
+            "chain": [name(link.function) for link in stack.chain],
+            "stated_stacks": stated,
+            "heap_bytes": None if heap.cause else heap.size,
+            "heap_at_least": heap.size,
+            "heap_unbounded": heap_cause(facts, kernel.fit) if heap.cause else None,
+            "heap_declared": kernel.address in facts.declared_heaps,
+        }
+
+    def access_entries(self, rows: List[Row], of_pointers: bool) -> List[Entry]:
+        chosen = [row for row in rows if (row.kind == POINTER) == of_pointers]
+        return accesses.entries(self.facts, chosen, self.sources)
+
+    def transfer_entries(self) -> List[Entry]:
+        name = self.program.labels.function
+        return [
+            {
+                "address": it.address,
+                "function": name(it.address),
+                "direction": it.direction,
+                "bytes": _only(it.sizes),
+                "main_end": it.main,
+                "ldm_end": it.local,
+                "mistakes": [mistake.cause for mistake in it.mistakes],
+                "unchecked": it.unchecked,
+                "kernels": list(map(name, it.kernels)),
+                "source": self.sources.get(it.address),
+            }
+            for it in self.facts.transfers
+        ]
 
 
-def _kernel(facts: Facts, stack: Stack, readable: Dict[str, str], sources: Dict[int, str]) -> Entry:
-    name, unbounded = facts.program.labels.function, None
-    if stack.doubts:
-        address, (reason, _) = stack.doubts[0].doubt
-        unbounded = f"{reason} in {readable[name(address)]} at {sources.get(address, hex(address))}"
-    return {
-        "function": name(stack.kernel),
-        "demangled": readable[name(stack.kernel)],
-        "stack_bytes": None if unbounded else stack.size,
-        "stack_at_least": stack.size,
-        "unbounded": unbounded,
-        "chain": [facts.program.labels.entry(link.function) for link in stack.chain],
-    }
-
-
-def _target(facts: Facts, access: Access) -> Optional[str]:
-    program = facts.program
-    for origin in [access.address] if access.kind == GOT else access.origins:
-        symbol = facts.symbol_at.get(origin)
-        if symbol and program.symbols.kind(symbol) != STT_SECTION:
-            name = program.symbols.name(symbol)
-            if not name.startswith((".", "$")):
-                return name
-    return program.labels.symbol(access.target) if access.target else None
+def _only(numbers: List[int]) -> Optional[int]:
+    return numbers[0] if len(numbers) == 1 else None

@@ -1,10 +1,11 @@
 """What is found in one ELF file, alone or in an archive."""
 
+from collections import Counter
 from typing import Hashable, List, NamedTuple, Optional, Set
 
-from swlink.analysis.facts import Facts
+from swlink.program.joining import Joined
 from swlink.program.program import Program
-from swlink.report.kernels import Kernels
+from swlink.report.kernels import Study
 from swlink.report.tables import Tables
 
 
@@ -19,18 +20,26 @@ class LeftLoad(NamedTuple):
 
 
 class Part:
-    def __init__(self, program: Program, toolchains: List[str]) -> None:
-        self.program, self.toolchains = program, toolchains
+    def __init__(self, program: Program, member: Optional[str], toolchains: List[str]) -> None:
+        self.program, self.member, self.toolchains = program, member, toolchains
         self.table_bytes = program.ldm.table_bytes
         self.loads: List[LeftLoad] = []
-        # The form of each patched load.
-        self.patched: List[str] = []
-        # One item for each slot that a table would need.
-        self.slots: Set[Hashable] = set()
+        # How many loads were patched to each form.
+        self.patched: "Counter[str]" = Counter()
+        # What a table would need: an executable's count of slots, and an object's targets.
+        self.slots = 0
+        self.slot_targets: Set[Hashable] = set()
         # The function of each gp-relative data reference.
         self.data_references: List[str] = []
         self.warnings: List[str] = []
-        # Only a linked file has these.
-        self.facts: Optional[Facts] = None
-        self.kernels = Kernels([], [], {}, [])
+        # What could not be looked at.
+        self.blind_spots: List[str] = []
         self.tables = Tables([], 0, 0)
+        self.study: Optional[Study] = None
+        # For an object: all that were studied together, and its number among them.
+        self.joined: Optional[Joined] = None
+        self.number = 0
+
+    def owns(self, address: int) -> bool:
+        """Of the study's slave code."""
+        return not self.joined or self.joined.origin(address).object_number == self.number

@@ -1,20 +1,28 @@
 """How the text report's lines look."""
 
-from typing import Iterator, List, Tuple
+from typing import Iterator, List, NamedTuple, Tuple
 
 from swlink.system.console import counted
 
 PLAIN, BOLD, RED = "", "\033[1m", "\033[31m"
-_ROWS, _NAME_WIDTH = 12, 110
+_NAME_WIDTH = 110
 
 # A style and a text.
 Line = Tuple[str, str]
 
 
-def first_rows(rows: List[str], noun: str, where: str = "--json") -> Iterator[Line]:
-    yield from ((PLAIN, row) for row in rows[:_ROWS])
-    if len(rows) > _ROWS:
-        yield PLAIN, f"{'':10}and {counted(len(rows) - _ROWS, 'more ' + noun)}; {where} lists all"
+class View(NamedTuple):
+    has_colour: bool
+    lists_all: bool
+    # Whether a library's accesses get rows of their own.
+    unfolds: bool
+    lists_tables: bool
+
+
+def first_rows(rows: List[str], noun: str, limit: int) -> Iterator[Line]:
+    yield from ((PLAIN, row) for row in rows[:limit])
+    if len(rows) > limit:
+        yield PLAIN, f"{'':10}and {counted(len(rows) - limit, 'more ' + noun)}; --all shows all"
 
 
 def clipped(name: str, width: int = _NAME_WIDTH) -> str:

@@ -4,9 +4,8 @@ from typing import Any, Dict, List, NamedTuple, Optional, Set
 
 from swlink.elf.record import BLOCK, SLOT, Record
 from swlink.names.demangle import demangle
-from swlink.program.dwarf import source_lines
 from swlink.rewrite.allocate import allocate
-from swlink.rewrite.room import room_for_table
+from swlink.rewrite.room import TABLE_FULL, Cap, room_for_table
 from swlink.rewrite.settings import Settings
 from swlink.rewrite.survey import Survey
 
@@ -32,7 +31,11 @@ def describe_tables(found: Survey, settings: Settings, record: Optional[Record])
     """`found` is a survey with --tables of the code before any patch."""
     if not found.facts or found.obstacle:
         return Tables([], 0, 0)
-    allocation = allocate(found, room_for_table(found.facts, settings), settings.prefer)
+    room = room_for_table(found.facts, settings)
+    # A record with no budget in it may still be of a link that had one.
+    if record and record.blocks and settings.ldm_budget is None:
+        room = room.within(Cap(len(record.old_table), TABLE_FULL))
+    allocation = allocate(found, room, settings.prefer)
     blocks: Dict[range, _Block] = {}
     for claim, denial in [*((it, None) for it in allocation.granted), *allocation.denied]:
         if claim.made_by == BLOCK:
@@ -49,14 +52,14 @@ def describe_tables(found: Survey, settings: Settings, record: Optional[Record])
 
     labels, edits = found.program.labels, record.edits if record else {}
     places = [block.place for block in blocks.values() if block.place]
-    sources = source_lines(found.program.elf, places).sources
+    sources = found.program.debug.lines(places)
     readable = demangle(map(labels.function, places))
     entries = []
     for span, block in sorted(blocks.items(), key=lambda item: -len(item[0])):
         why = block.reason
         if block.place:
-            function = readable[labels.function(block.place)]
-            why = f"{why}, in {function} at {sources.get(block.place, hex(block.place))}"
+            holder = readable[labels.function(block.place)]
+            why = f"{why}, in {holder} at {sources.get(block.place, hex(block.place))}"
         entries.append(
             {
                 "address": span.start,

@@ -55,7 +55,7 @@ def _sites(proposals: List[Proposal]) -> List[int]:
     return [site for proposal in proposals for site in proposal.sites]
 
 
-def apply_plan(program: Program, plan: Plan) -> Optional[bytearray]:
+def apply_plan(program: Program, plan: Plan, budget: Optional[int]) -> Optional[bytearray]:
     if not plan.edits:
         return None
     elf, ldm = program.elf, program.ldm
@@ -76,9 +76,18 @@ def apply_plan(program: Program, plan: Plan) -> Optional[bytearray]:
     if old_build_id:
         data[start:end] = hashlib.shake_128(old_build_id + after.encode()).digest(end - start)
     record = Record(
-        {at: Edit(program.code.word(at), made_by) for at, made_by in plan.made_by.items()},
-        *(plan.blocks, ldm.base, table, old_table, digest(elf, table, len(old_table)), after),
-        *(old_build_id, bytes(elf.data[:HEADER_BYTES]), len(elf.data), zlib.crc32(elf.data)),
+        edits={at: Edit(program.code.word(at), made_by) for at, made_by in plan.made_by.items()},
+        blocks=plan.blocks,
+        ldm_base=ldm.base,
+        table=table,
+        old_table=old_table,
+        digest_before=digest(elf, table, len(old_table)),
+        digest_after=after,
+        old_build_id=old_build_id,
+        old_header=bytes(elf.data[:HEADER_BYTES]),
+        old_size=len(elf.data),
+        old_checksum=zlib.crc32(elf.data),
+        ldm_budget=budget,
     )
     add_record(data, elf, record)
     return data

@@ -7,12 +7,14 @@ from swlink.analysis.hazards import find_hazards
 from swlink.elf.image import Elf
 from swlink.elf.record import BLOCK, CONSTANT
 from swlink.elf.relocations import GPREL16, GPRELHIGH
+from swlink.memory.findings import dma_findings
 from swlink.names.demangle import demangle
 from swlink.opcodes.store import recorded_models
 from swlink.rewrite.allocate import allocate, claims_of, names_of
 from swlink.rewrite.apply import Plan, apply_plan, make_plan
 from swlink.rewrite.claims import claims_from
-from swlink.rewrite.room import Room, overflows
+from swlink.rewrite.fits import overflows, require_declared
+from swlink.rewrite.room import MALLOC_NEEDS_IT, Room
 from swlink.rewrite.selection import match
 from swlink.rewrite.settings import Settings
 from swlink.rewrite.survey import Survey, without
@@ -33,9 +35,11 @@ def rewrite(found: Survey, settings: Settings, room: Room) -> Rewrite:
     """Allocate, apply and check. What is not proved is dropped, and the rest tried again."""
     program = found.program
     dropped: List[str] = []
+    require_declared(found.facts, settings)
     while True:
-        plan = make_plan(found, allocate(found, room, settings.prefer))
-        data = apply_plan(program, plan)
+        allocation = allocate(found, room, settings.prefer)
+        plan = make_plan(found, allocation)
+        data = apply_plan(program, plan, settings.ldm_budget)
         unproved = _check(found, plan, data)
         if not unproved:
             break
@@ -47,6 +51,9 @@ def rewrite(found: Survey, settings: Settings, room: Room) -> Rewrite:
         raise SwlinkError(f"{program.elf.path}: --strict: " + "; and ".join(causes + too_large))
     hazards = find_hazards(found.facts) if found.facts else []
     warnings = [*too_large, *hazards, *found.warnings, *_unknown_preferences(found, settings)]
+    warnings += (it.text for it in dma_findings(found.facts)) if found.facts else ()
+    if any(why == MALLOC_NEEDS_IT for _, why in allocation.denied):
+        warnings.append(f"--tables moved no data: {MALLOC_NEEDS_IT}")
     if dropped:
         edits = counted(len(dropped), "edit")
         warnings.append(f"{edits} dropped as unproved, which is safe; the first: {dropped[0]}")

@@ -1,11 +1,14 @@
 """The functions and tables that a user names: mangled, demangled, or by a glob."""
 
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Callable, Dict, Iterable, List, NamedTuple, Sequence, Set
 
 from swlink.names.demangle import PREFIX, demangle, run_demangler, without_prefix
 from swlink.names.remangle import outline
 from swlink.program.program import Program
+from swlink.rewrite.settings import Need
+from swlink.system.errors import SwlinkError
 
 
 class Matches(NamedTuple):
@@ -62,3 +65,22 @@ def scope(program: Program, only: Sequence[str], skip: Sequence[str]) -> Scope:
     ]
     allowed = (chosen.symbols if only else functions) - skipped.symbols
     return Scope(lambda address: name(address) in allowed, warnings)
+
+
+def declared(program: Program, needs: Sequence[Need]) -> Dict[int, int]:
+    """The size that is stated for each function, by its address."""
+    addresses = program.function_addresses if needs else {}
+    found = {}
+    for need in needs:
+        for symbol in match([need.name], addresses).symbols:
+            found.update(dict.fromkeys(addresses[symbol], need.size))
+    return found
+
+
+def require_known(option: str, patterns: Sequence[str], noun: str, symbols: Iterable[str]) -> None:
+    symbols = set(symbols) if patterns else set()
+    for pattern in match(patterns, symbols).unknown:
+        names = sorted({it.partition("(")[0] for it in demangle(symbols).values()})
+        nearest = get_close_matches(pattern, names, cutoff=0)
+        advice = f"the nearest: {', '.join(nearest)}" if nearest else "the file has none"
+        raise SwlinkError(f"{option} {pattern}: no {noun} has that name; {advice}")

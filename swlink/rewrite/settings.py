@@ -2,12 +2,25 @@
 
 from typing import NamedTuple, Optional, Sequence
 
+from swlink.program.ldm_options import LdmOptions
+
+
+class Need(NamedTuple):
+    """What the user states that a function takes."""
+
+    name: str
+    size: int
+
 
 class Settings(NamedTuple):
     isa: Optional[str] = None
     ldm_base: Optional[int] = None
     ldm_size: Optional[int] = None
+    cache_size: Optional[int] = None
+    ldm_share_size: Optional[int] = None
     ldm_budget: Optional[int] = None
+    stack: Sequence[Need] = ()
+    heap: Sequence[Need] = ()
     prefer: Sequence[str] = ()
     only: Sequence[str] = ()
     skip: Sequence[str] = ()
@@ -17,3 +30,7 @@ class Settings(NamedTuple):
     no_patch: bool = False
     strict: bool = False
     no_ldm_stack: bool = False
+
+    @property
+    def ldm(self) -> LdmOptions:
+        return LdmOptions(self.ldm_base, self.ldm_size, self.cache_size, self.ldm_share_size)

@@ -2,15 +2,15 @@
 
 from typing import AbstractSet, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
-from swlink.analysis.facts import Facts
 from swlink.analysis.loads import DYNAMIC, GOT, NO_MODEL, NO_RELOCATIONS, Load
 from swlink.elf.record import BLOCK, CONSTANT, DIRECT, Record
+from swlink.memory.facts import MemoryFacts
 from swlink.opcodes.machine import branch_problem
 from swlink.opcodes.model import PRO
 from swlink.passes import constants, direct_call, got_slot, immediate, tables
 from swlink.passes.proposal import Pass, Proposal, Refusal
 from swlink.program.program import Program
-from swlink.rewrite.selection import scope
+from swlink.rewrite.selection import declared, scope
 from swlink.rewrite.settings import Settings
 from swlink.system.errors import SwlinkError
 
@@ -31,7 +31,7 @@ PASSES: Sequence[Tuple[Pass, str]] = (
 class Survey(NamedTuple):
     program: Program
     # None where no model fits.
-    facts: Optional[Facts]
+    facts: Optional[MemoryFacts]
     loads: List[Load]
     # Why nothing may be patched.
     obstacle: Optional[str]
@@ -50,12 +50,20 @@ def require_model(program: Program, isa: Optional[str]) -> None:
         raise SwlinkError(f"{program.elf.path}: {cause}; pass its --slave-cc, or the right --isa")
 
 
-def facts_of(program: Program, kernel_names: Sequence[str] = ()) -> Optional[Facts]:
-    return Facts(program, program.listing, kernel_names) if program.listing else None
+def facts_of(
+    program: Program, settings: Settings = Settings(), kernel_names: Sequence[str] = ()
+) -> Optional[MemoryFacts]:
+    if not program.listing:
+        return None
+    stacks, heaps = (declared(program, needs) for needs in (settings.stack, settings.heap))
+    return MemoryFacts(program, program.listing, kernel_names, stacks, heaps)
 
 
 def survey(
-    program: Program, facts: Optional[Facts], settings: Settings, obstacle: Optional[str] = None
+    program: Program,
+    facts: Optional[MemoryFacts],
+    settings: Settings,
+    obstacle: Optional[str] = None,
 ) -> Survey:
     if settings.isa:
         require_model(program, settings.isa)

@@ -48,6 +48,17 @@ def read_file(path: str, limit: Optional[int] = None) -> bytes:
         return file.read()
 
 
+def read_stream(path: str, limit: int) -> bytes:
+    """A file that may be a pipe. `-` is standard input."""
+    with explained(path, "read"), open(
+        0 if path == "-" else path, "rb", closefd=path != "-"
+    ) as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise SwlinkError(f"{path}: larger than the limit of {limit} bytes; check the path")
+    return data
+
+
 def shipped(name: str) -> bytes:
     """A data file of the package, which may be inside the zipapp."""
     return pkgutil.get_data("swlink", name) or b""

@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from typing import Dict, List, Optional, Set
 
 from swlink.elf.record import Copy
-from swlink.elf.relocations import GPREL16, GPRELLOW
+from swlink.elf.relocations import GPREL16, GPRELLOW, self_relative
 from swlink.elf.symbols import STT_OBJECT, STT_SECTION
 from swlink.opcodes.instruction import LOAD
 from swlink.system.lazy import lazy
@@ -63,6 +63,8 @@ class DataChecker:
         ]
         if contents != self._read_only(first, last - first):
             raise Wrong(f"the copy differs from the data at {first:#x}")
+        if any(start <= it < stop for it in self_relative(self._view.elf)):
+            raise Unproved("its block holds a distance from its own address")
         for place, base in self._proofs.function(address).bases.items():
             if address in base.origins:
                 self._check_read(place, base.number, copy)

@@ -148,7 +148,7 @@ class Function:
         """Whether it may return. Only what the ABI has a callee keep is relied on."""
         convention, (registers, slots) = self._convention, state
         is_division = self._survey.is_division(address)
-        kept = {ZERO, SP, *(convention.kept if found.result == RETURN_ADDRESS else ())}
+        kept = {ZERO, SP, *filter(self._saves, registers if found.result == RETURN_ADDRESS else ())}
         kept = registers.keys() - set(convention.division_clobbers) if is_division else kept
         for register, held in list(registers.items()):
             if held.frame is not None and register != SP:
@@ -175,6 +175,12 @@ class Function:
             self._go_on(self._survey.pads[address], state)
         rest = range(address + 4, self._survey.part(address).stop, 4)
         return found.result != RETURN_ADDRESS or not all(map(self._view.is_padding, rest))
+
+    def _saves(self, register: int) -> bool:
+        """One that is used unsaved is a global register variable, which callees read and write."""
+        part = self._survey.part(self.claim.entry) if register in self._convention.kept else ()
+        uses = (self._view.at(address).saves(register) for address in part)
+        return next((it for it in uses if it is not None), bool(part))
 
     def _see(self, values: Iterable[Held]) -> None:
         """Something is done with these that is not followed."""

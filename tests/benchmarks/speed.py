@@ -22,12 +22,13 @@ FORMS = {
 MODES = ["--relax", "--relax --tables"]
 # swlink as its console script starts it, and then its own accounts.
 ACCOUNTED = """
-import atexit, os
-def account():
+import os
+def account(status, leave=os._exit):
     peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
     spent = os.times()
-    print([spent[0] + spent[1], spent[2] + spent[3], int(peak.split()[1]) * 1024 / 1e6])
-atexit.register(account)
+    print([spent[0] + spent[1], spent[2] + spent[3], int(peak.split()[1]) * 1024 / 1e6], flush=True)
+    leave(status)
+os._exit = account
 from swlink.entry import main
 main()
 """

@@ -47,6 +47,15 @@ PROGRAMS = {
     APART void leave(void) { longjmp(back, 1); }
     void go(long *o) { const long *volatile at = near;
       if (setjmp(back)) { o[8] = at[1]; return; } at = far; leave(); }""",
+    "a table of functions, from its end": """APART void deep(long *o) { DEEP(20000); }
+    void (*const first[])(long *) = {shallow, deep}, (*const next[])(long *) = {shallow, shallow};
+    void go(long *o) { void (*const *end)(long *) = first + 2; end[-o[1]](o); o[8] = 1; }""",
+    "distances from a table's own entries": """extern const int apart[] asm("apart");
+    asm(".data; .align 3; one: .quad 11, 22; .section .rodata.apart,\\"a\\"; .align 2;"
+        ".globl apart; .size apart, 8; apart: .long one - ., one + 8 - .; .text");
+    void go(long *o) { const int *at = apart + o[1]; o[8] = *(long *)((char *)at + *at); }""",
+    "a stack that is checked ahead": """__attribute__((optimize("stack-check")))
+    void go(long *o) { DEEP(100); shallow(o); o[8] = 1; }""",
     "a function 64 KiB from another": """static void first(long *o) { o[8] = 1; }
     void between(void) { __asm__(".fill 20000,4,0x47ff041f"); }
     static void deep(long *o) { DEEP(70000); }
@@ -71,6 +80,27 @@ def test_the_run_agrees_with_every_claim_and_with_the_patched_run(space, common,
         space, common, space.write("slave.c", HEAD + PROGRAMS[name]), flags
     )
     assert faults == [] and counts["edges"] and not counts["with an edit dropped"]
+
+
+@pytest.mark.parametrize("level", ["-O1", "-O2"])
+@pytest.mark.parametrize(
+    ("callee", "body"),
+    [
+        ("++at;", "at = row; callee(o); o[8] = *at;"),
+        ("o[9] = (long)at >> 32;", "at = row; o[8] = at[o[1]]; hook(o); at = 0;"),
+        (
+            "*(const long **)at = far;",
+            "const long *own = near; at = (long *)&own; hook(o); o[8] = *own;",
+        ),
+    ],
+    ids=["written", "read", "into the frame"],
+)
+def test_a_global_register_variable(space, level, callee, body):
+    slave = f"""register const long *at asm("$9"); {HEAD} APART void callee(long *o) {{ {callee} }}
+    void (*volatile hook)(long *) = callee;
+    void go(long *o) {{ const long *volatile old = 0; {body} o[10] = (long)old; }}"""
+    line = space.host(HOST, "host.c", ["-O0"]), space.slave(slave, "slave.c", [level])
+    assert "dropped" not in space.check(*line, options=["--tables"]).stderr
 
 
 def test_a_table_stays_if_the_host_takes_its_address(space):
@@ -131,3 +161,41 @@ def test_a_proxy_and_its_kernel_add_up_without_a_demangler(space, level, kernel)
     deepest = trace(space).deepest_stack
     space.environment["PATH"] = ""
     assert 0 <= bound_of(space, "smooth") - deepest <= 64 and bound_of(space, "light") < 200
+
+
+def test_a_proxy_that_copies_its_pack_through_a_pointer(space):
+    copier = """#include <cstring>
+    static void copy(void *to, const void *from, long n) { std::memcpy(to, from, n); }
+    void (*volatile copier)(void *, const void *, long) = copy;
+    #define SWLINK_COPY_PACK(to, from, bytes) copier(to, from, bytes)\n"""
+    host = """void slave_k(Params); int main() { static Params p; athread_init();
+      athread_spawn_tupled(slave_k, p); athread_join(); }"""
+    slave = "void k(Params p) { volatile double b[900]; b[0] = p.weights[1]; } ATHREAD_VISIBLE(k);"
+    space.link(space.host(TYPED + host), space.slave(copier + TYPED + slave))
+    assert bound_of(space, "1k") >= trace(space).deepest_stack
+
+
+def test_a_kernel_that_the_host_hands_over_in_a_handler(space):
+    host = """extern "C" {
+    #include <athread.h>
+    void slave_go(long *), slave_deep(long *); }
+    __attribute__((noipa)) void fail() { throw 1; }
+    int main() { static long io[16]; athread_init();
+      void *k = (void *)slave_deep; asm("" : "+r"(k));
+      try { __real_athread_spawn(k, io); athread_join(); fail(); }
+      catch (int) {
+        io[0] = (long)k; __real_athread_spawn((void *)slave_go, io); athread_join(); } }"""
+    slave = """void deep(long *o) { DEEP(20000); } void (*volatile other)(long *) = shallow;
+    void go(long *o) { ((void (*)(long *))o[0])(o); other(o); o[8] = 1; }"""
+    space.link(space.host(host), space.slave(HEAD + slave, "slave.c"))
+    assert bound_of(space, "go") >= trace(space).deepest_stack
+
+
+def test_kernels_in_a_table_that_has_no_name(space):
+    names = [f"k{n}" for n in range(12)]
+    each = ", ".join(f"slave_{name}" for name in names)
+    host = f"""void {each.replace(",", "(),")}(), __real_athread_spawn(void *, void *);
+    int main(int n) {{ void *all[] = {{{each}}}; __real_athread_spawn(all[n], 0); }}"""
+    slave = "".join(f"void {name}(long *o) {{ *o = {n}; }}" for n, name in enumerate(names))
+    space.link(space.host(host, "host.c", ["-O0"]), space.slave(slave, "slave.c"))
+    assert {it["demangled"] for it in space.report()["kernels"]} == set(names)

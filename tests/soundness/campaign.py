@@ -6,9 +6,10 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 
 from swlink.analysis.doubts import UNKNOWN_CHANGE
-from tests.soundness import idioms, torture
+from tests.soundness import idioms, styles, torture
 from tests.soundness.trial import prepare, try_program
 from tests.support.workspace import Workspace
 
@@ -36,6 +37,18 @@ def hold(title, common, cases, jobs):
     return not has_failed and totals["programs"] > 0
 
 
+def hold_styles(space):
+    print("kernels in real styles: main-memory accesses named; all accesses called unknown")
+    faults = []
+    for name, level in product(styles.KERNELS, ("-O0", "-O2")):
+        counts, false, _ = styles.judge(space, name, level)
+        named = counts["of those named as main"] / counts["accesses to main memory"]
+        unknown = counts["accesses called unknown"] / counts["accesses"]
+        print(f"  {name:16}{level}{named:8.1%}{unknown:8.1%}", *false)
+        faults += false
+    return not faults
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=2000, help="generated programs")
@@ -51,6 +64,7 @@ def main():
             paths = torture.sources()[:: asked.every]
             batches[f"torture suite, {level}"] = [(path, level) for path in paths]
         held = [hold(title, common, cases, asked.jobs) for title, cases in batches.items() if cases]
+        held.append(hold_styles(Workspace(space / "styles")))
     return 0 if all(held) else 1
 
 

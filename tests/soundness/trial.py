@@ -9,6 +9,7 @@ from swlink.rewrite.pipeline import rewrite
 from swlink.rewrite.room import room_in_table
 from swlink.rewrite.settings import Settings
 from swlink.rewrite.survey import facts_of, survey
+from tests.soundness.traffic import Traffic
 from tests.soundness.witness import Witness
 from tests.support.inprocess import open_program
 from tests.support.trace import steps
@@ -77,8 +78,10 @@ def try_linked(space, expected):
     if done.data:
         (space / space.write("patched", bytes(done.data))).chmod(0o755)
         faults += ["the patched program differs"] * (run(space, "patched") != expected)
-    watching = witness(space, facts)
-    faults += watching.finish()
+    traffic = Traffic(facts)
+    watching = witness(space, facts, observer=traffic.step)
+    accesses = traffic.finish(is_whole_run=False)
+    faults += watching.finish() + sorted(traffic.false)
     doubts = {it.doubt.reason.cause for stack in facts.kernel_stacks for it in stack.doubts[:1]}
     counts = {
         "programs": 1,
@@ -86,5 +89,6 @@ def try_linked(space, expected):
         "with an edit dropped": any("dropped" in it for it in done.warnings),
         **{f"no bound: {cause}": 1 for cause in doubts},
         **watching.checked,
+        **accesses,
     }
     return Outcome(counts, faults)

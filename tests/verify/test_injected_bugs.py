@@ -69,7 +69,8 @@ FUNCTIONS = {
     "intrudes": "br $31, inside",
     "labelled": f"{TABLE} label: ldl $0, 0($1); {RETURN}",
     "switches": f"{INDEXED} ldih $3, cases($29) !gprelhigh; ldw $3, cases($3) !gprellow;"
-    f"addl $29, $3, $27; jmp $31, ($27), 0; first: ldi $1, 0($31); bne $16, second; {RETURN}; second: stl $1, 0($17); {RETURN}",
+    f"addl $29, $3, $27; jmp $31, ($27), 0; first: ldi $1, 0($31); bne $16, second; "
+    f"{RETURN}; second: stl $1, 0($17); {RETURN}",
     "has_dead_code": f"{TABLE} ldl $0, 8($1); {RETURN}; stl $1, 0($17); {RETURN}",
     "calls_on": f"{ENTER} ldl $27, leaf($29) !literal!803; call $26, ($27), 0 !lituse_jsr!803;"
     f"{restore_gp(804)} ldw $0, 0($27); {LEAVE}",

@@ -4,13 +4,13 @@ from typing import Iterator, List, NamedTuple, Optional, Sequence
 
 from swlink.analysis import values as sources
 from swlink.analysis.facts import Facts
-from swlink.analysis.graphs import reachable
 from swlink.analysis.loads import GOT
 from swlink.analysis.routines import Routine
 from swlink.analysis.values import FRAME, Value, Values
 from swlink.elf.image import SHF_WRITE
 from swlink.elf.relocations import GPREL16, GPRELLOW
 from swlink.opcodes.instruction import ADD, LOAD, SELECT, STORE, SUBTRACT, ZERO
+from swlink.system.graphs import reachable
 
 CONSTANT, TABLE, GLOBAL = "constant", "table", "global"
 

@@ -1,0 +1,258 @@
+"""The mistakes in a DMA that are proved. What cannot be decided is counted, and is none."""
+
+from typing import Dict, Iterator, List, NamedTuple, Optional, Set
+
+from swlink.analysis import values as sources
+from swlink.analysis.values import Value
+from swlink.memory import targets as to
+from swlink.memory.descriptors import Descriptors
+from swlink.memory.effects import Transfer, transfers
+from swlink.memory.feasible import Feasible
+from swlink.memory.origins import Origins
+from swlink.memory.pointers import Pointers
+from swlink.memory.targets import LOCAL, MAIN, UNKNOWN, Target
+from swlink.names.demangle import plain_name
+from swlink.program.program import UNDEFINED_DATA
+
+_IN_LDM = "declare it __thread_local, or take it from ldm_malloc"
+# What may be left unchecked.
+ENDS, REPLY, LENGTH, ROOM = "ends", "reply", "length", "room"
+
+
+class Mistake(NamedTuple):
+    cause: str
+    fix: str
+    # The call that leads to it, if it is in a helper.
+    caller: Optional[int] = None
+
+
+class Checked(NamedTuple):
+    """A transfer in all its contexts."""
+
+    address: int
+    direction: Optional[str]
+    # The memory at each end, and the lengths, if they are known.
+    main: str
+    local: str
+    sizes: List[int]
+    mistakes: List[Mistake]
+    unchecked: List[str]
+    kernels: List[int]
+
+
+class _Buffer(NamedTuple):
+    name: str
+    size: int
+    offset: int
+
+
+def check_transfers(pointers: Pointers, origins: Origins, presumed: Set[int]) -> List[Checked]:
+    """`presumed` are the kernels that may be none, so that their arguments prove nothing."""
+    feasible = Feasible(pointers)
+    by_address: Dict[int, List[_Check]] = {}
+    for context in pointers.contexts.all:
+        for transfer in transfers(pointers, context):
+            by_address.setdefault(transfer.address, []).append(
+                _Check(pointers, origins, transfer, presumed)
+            )
+    found = []
+    for address, every in sorted(by_address.items()):
+        running = [it for it in every if feasible.can_run(it.transfer.context, address)]
+        checks = running or every
+        mistakes = {(it.cause, it.caller): it for check in running for it in check.mistakes()}
+        ends = [
+            {check.memory(getattr(check.transfer, end)) for check in checks}
+            for end in ("main", "local")
+        ]
+        found.append(
+            Checked(
+                address=address,
+                direction=checks[0].transfer.direction,
+                main=ends[0].pop() if len(ends[0]) == 1 else UNKNOWN,
+                local=ends[1].pop() if len(ends[1]) == 1 else UNKNOWN,
+                sizes=sorted({size for it in checks for size in it.sizes})
+                if all(it.sizes for it in checks)
+                else [],
+                mistakes=list(mistakes.values()),
+                unchecked=sorted(set().union(*(it.unchecked for it in running)))
+                if running
+                else [ENDS],
+                kernels=sorted({kernel for it in checks for kernel in it.transfer.context.kernels}),
+            )
+        )
+    return found
+
+
+class _Check:
+    def __init__(
+        self, pointers: Pointers, origins: Origins, transfer: Transfer, presumed: Set[int]
+    ):
+        self._pointers, self._origins, self.transfer = pointers, origins, transfer
+        self._context, self._program = transfer.context, pointers.facts.program
+        self._trusts_host = bool(set(self._context.kernels) - presumed)
+        self.unchecked: Set[str] = set()
+        self._fields = Descriptors(
+            pointers.facts.listing,
+            self._context.routine.values,
+            self._number,
+            lambda reload: pointers.is_intact(self._context, reload),
+        )
+        self.sizes = self._numbers(transfer.size, "bytes")
+
+    def memory(self, value: Value) -> str:
+        memories = to.memories(self._places(value))
+        return memories.pop() if len(memories) == 1 else UNKNOWN
+
+    def mistakes(self) -> Iterator[Mistake]:
+        for found in (self._ends(), self._reply(), self._alignment(), self._overrun()):
+            yield from found
+
+    def _mistake(self, cause: str, fix: str, *values: Optional[Value]) -> Mistake:
+        """`values` are those at fault."""
+        calls = (self._origins.passed_at(self._context, it) for it in values if it)
+        return Mistake(cause, fix, next(filter(None, calls), None))
+
+    def _places(self, value: Value) -> Set[Target]:
+        return self._pointers.places(set(self._pointers.of(self._context, value)))
+
+    def _number(self, value: Value) -> Optional[int]:
+        numbers = to.exact_numbers(self._pointers.of(self._context, value))
+        return numbers[0] if len(numbers) == 1 else None
+
+    def _numbers(self, value: Optional[Value], field: str) -> List[int]:
+        """From the call's argument, or else from the instruction's descriptor."""
+        descriptor = self.transfer.descriptor
+        if descriptor:
+            found = self._fields.field(descriptor, self._pointers.facts.machine.descriptor[field])
+            return [] if found is None else [found]
+        return to.exact_numbers(self._pointers.of(self._context, value)) if value else [0]
+
+    def _is_surely_main(self, value: Value) -> bool:
+        def is_sure(target: Target) -> bool:
+            home = self._program.elf.holding(target.region.start)
+            is_foreign = (
+                target.region.kind == to.GLOBAL and home is not None and home.name == UNDEFINED_DATA
+            )
+            return not is_foreign and (self._trusts_host or target.region.kind != to.HOST)
+
+        return self.memory(value) == MAIN and all(map(is_sure, self._places(value)))
+
+    def _name(self, value: Value) -> str:
+        return self._origins.name(self._context, value)
+
+    def _ends(self) -> Iterator[Mistake]:
+        main, local = self.transfer.main, self.transfer.local
+        memories = self.memory(main), self.memory(local)
+        if memories == (LOCAL, MAIN):
+            yield self._mistake(
+                f"the ends are swapped: {self._name(main)} is in the LDM, "
+                f"and {self._name(local)} in main memory",
+                "exchange the two; athread_get and athread_put take the source first, "
+                "CRTS_dma_* the destination",
+                main,
+                local,
+            )
+        elif memories[0] == LOCAL:
+            yield self._mistake(
+                f"the main-memory end, {self._name(main)}, is local",
+                "pass an address in main memory, or copy with memcpy",
+                main,
+            )
+        elif self._is_surely_main(local):
+            yield self._mistake(
+                f"the LDM end, {self._name(local)}, is in main memory", _IN_LDM, local
+            )
+        elif memories != (MAIN, LOCAL):
+            self.unchecked.add(ENDS)
+
+    def _reply(self) -> Iterator[Mistake]:
+        reply = self.transfer.reply
+        if self.transfer.descriptor:
+            # The descriptor has room only for the low bits of its address.
+            field = self._pointers.facts.machine.descriptor["reply"]
+            low = self._numbers(None, "reply")
+            formed = {
+                it
+                for it in self._context.routine.values.formed.values()
+                if it and not self._program.ldm.holds(it)
+            }
+            cut = [
+                it
+                for it in formed
+                if low == [it % (1 << field.width)] and low != [0] and self._fields.has_used(it)
+            ]
+            reply = Value(sources.NUMBER, cut[0]) if cut else None
+            self.unchecked.update([] if low else [REPLY])
+        if reply and self._is_surely_main(reply):
+            yield self._mistake(
+                f"the reply word, {self._name(reply)}, is in main memory",
+                "declare it __thread_local volatile",
+                reply,
+            )
+        elif reply and self.memory(reply) != LOCAL:
+            self.unchecked.add(REPLY)
+
+    def _alignment(self) -> Iterator[Mistake]:
+        if self.sizes and all(size % 4 for size in self.sizes):
+            yield self._mistake(
+                f"the length, {self.sizes[0]} bytes, is no multiple of 4",
+                "round it and the buffers up",
+                self.transfer.size,
+            )
+        self.unchecked.update([] if self.sizes else [LENGTH])
+        for end in (self.transfer.main, self.transfer.local):
+            places = self._places(end)
+            # A frame and a block of the heap start at a multiple of 8.
+            starts = [
+                it.region.start if it.region.kind in (to.LDM, to.GLOBAL) else 0 for it in places
+            ]
+            skews = [(start + (it.offset or 0)) % 4 for start, it in zip(starts, places)]
+            if places and all(it.is_exact and it.region.is_object for it in places) and all(skews):
+                yield self._mistake(
+                    f"the address of {self._name(end)} is no multiple of 4",
+                    "start the transfer at a multiple of 4 bytes",
+                    end,
+                )
+
+    def _overrun(self) -> Iterator[Mistake]:
+        """Only in mode 0 is the LDM end as long as the length says."""
+        buffers = list(map(self._buffer, self._places(self.transfer.local)))
+        known = [it for it in buffers if it]
+        if (
+            not known
+            or len(known) < len(buffers)
+            or not self.sizes
+            or self._numbers(self.transfer.mode, "mode") != [0]
+        ):
+            self.unchecked.add(ROOM)
+        elif all(it.offset + self.sizes[0] > it.size for it in known):
+            name, size, offset = min(known)
+            cause = (
+                f"the transfer overruns {name}: {self.sizes[0]} bytes from byte {offset} of {size}"
+            )
+            yield self._mistake(
+                cause,
+                "shorten the transfer, or enlarge the buffer",
+                self.transfer.local,
+                self.transfer.size,
+            )
+        elif any(it.offset + self.sizes[-1] > it.size for it in known):
+            self.unchecked.add(ROOM)
+
+    def _buffer(self, place: Target) -> Optional[_Buffer]:
+        region, offset = place.region, place.offset or 0
+        if not place.is_exact:
+            return None
+        if region.kind == to.LDM and 0 <= offset < region.size:
+            return _Buffer(
+                plain_name(self._pointers.variables.name(region) or ""), region.size, offset
+            )
+        if region.kind == to.STACK and region.context:
+            start, local = self._origins.on_stack(region.context.routine, offset) or (0, None)
+            return local and _Buffer(local.name, local.type.size, offset - start)
+        if region.kind == to.HEAP and region.context:
+            (call, *_) = (it for it in region.context.routine.calls if it.address == region.start)
+            asked = call.state[self._pointers.facts.machine.convention.arguments[0]]
+            sizes = to.exact_numbers(self._pointers.of(region.context, asked))
+            return _Buffer("a block from ldm_malloc", sizes[0], offset) if len(sizes) == 1 else None
+        return None

@@ -1,0 +1,91 @@
+"""The facts of the analysis, and those that need to know where pointers point."""
+
+from typing import Dict, List, Mapping, Sequence, Set
+
+from swlink.analysis import doubts as reasons
+from swlink.analysis.facts import Facts
+from swlink.analysis.stacks import Stack, Stacks
+from swlink.memory.dma import Checked, check_transfers
+from swlink.memory.effects import follow_pointers
+from swlink.memory.heap import ALLOCATORS, NOT_SEEN, Heap, Heaps
+from swlink.memory.origins import Origins
+from swlink.memory.pointers import Pointers
+from swlink.opcodes.runtime import GET, PUT
+from swlink.program.code import Listing
+from swlink.program.locals import Locals
+from swlink.program.program import Program
+from swlink.program.types import Types
+from swlink.system.graphs import reachable
+from swlink.system.lazy import lazy
+
+
+class MemoryFacts(Facts):
+    def __init__(
+        self,
+        program: Program,
+        listing: Listing,
+        kernel_names: Sequence[str] = (),
+        declared_stacks: Mapping[int, int] = {},
+        declared_heaps: Mapping[int, int] = {},
+    ) -> None:
+        super().__init__(program, listing, kernel_names, declared_stacks)
+        self.declared_heaps = declared_heaps
+        self.types = Types(program.debug)
+        self.locals = Locals(program.debug, self.types)
+
+    @lazy
+    def pointers(self) -> Pointers:
+        return follow_pointers(self)
+
+    @lazy
+    def origins(self) -> Origins:
+        return Origins(self.pointers, self.locals)
+
+    @lazy
+    def transfers(self) -> List[Checked]:
+        """A program with no DMA does not pay for following its pointers."""
+        routines = (self.routines.at(it) for it in self._reached if self.program.code.holds(it))
+        if not self._calls(GET, PUT) and not any(
+            not it.is_plain and it.values.has_dma for it in routines
+        ):
+            return []
+        presumed = self.entries.kernels.keys() - self.entries.taken
+        return check_transfers(
+            self.pointers, self.origins, presumed if self.entries.kernels else set(self.roots)
+        )
+
+    @lazy
+    def heaps(self) -> Dict[int, Heap]:
+        """By kernel. A declared size stands for what has no bound, and is at least the rest."""
+        heaps = Heaps(self.pointers) if self._calls(*ALLOCATORS) else None
+        has_allocator = any(it.does in ALLOCATORS for it in self.program.runtime.values())
+        found = {}
+        for entry, kernel in self.entries.kernels.items():
+            heap = heaps.of(entry) if heaps else Heap()
+            if has_allocator and not heap.cause:
+                heap = _unless_unseen(heap, self._undeclared.of(entry, kernel.proxies))
+            is_declared = entry in self.declared_heaps
+            found[entry] = Heap(max(heap.size, self.declared_heaps[entry])) if is_declared else heap
+        return found
+
+    @lazy
+    def _undeclared(self) -> Stacks:
+        """A declared stack says nothing of the heap, but what the runtime takes is known."""
+        return Stacks(self.graph, dict.fromkeys(self.program.runtime, 0))
+
+    @lazy
+    def _reached(self) -> Set[int]:
+        return reachable(self.roots, self.graph.successors)
+
+    def _calls(self, *kinds: str) -> bool:
+        return any(
+            it.does in kinds and at in self._reached for at, it in self.program.runtime.items()
+        )
+
+
+def _unless_unseen(heap: Heap, stack: Stack) -> Heap:
+    for doubt, _ in stack.doubts:
+        is_outside = doubt.reason in (reasons.LEAVES_SLAVE_CODE, reasons.NO_TARGET)
+        if doubt.reason.hides_flow or is_outside:
+            return Heap(heap.size, NOT_SEEN, doubt.address)
+    return heap

@@ -1,0 +1,175 @@
+"""The most that each kernel holds of the LDM heap at one time."""
+
+from heapq import heappop, heappush
+from typing import Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
+
+from swlink.analysis.routines import Call
+from swlink.analysis.values import Value
+from swlink.memory import targets as to
+from swlink.memory.contexts import Context
+from swlink.memory.pointers import Pointers
+from swlink.memory.targets import Region
+from swlink.opcodes import runtime
+from swlink.system.graphs import reachable
+
+ALLOCATORS = (runtime.ALLOCATE, runtime.ALLOCATE_THE_REST)
+VARIABLE_SIZE = "an ldm_malloc whose size is not constant"
+NOT_FREED = "an ldm_malloc that may run again before its block is freed"
+THROUGH_A_POINTER = "an ldm_malloc that is called through a pointer"
+NOT_SEEN = "code that is not seen, and may call ldm_malloc"
+_DEEPEST_CALL = 100
+
+
+class Heap(NamedTuple):
+    # No bound if there is a cause.
+    size: int = 0
+    cause: Optional[str] = None
+    address: int = 0
+
+
+class Held(NamedTuple):
+    """At most this many bytes, in some of these blocks."""
+
+    size: int = 0
+    blocks: FrozenSet[Region] = frozenset()
+
+
+class _NoBound(Exception):
+    def __init__(self, cause: str, address: int) -> None:
+        self.cause, self.address = cause, address
+
+
+def _either(one: Optional[Held], other: Optional[Held]) -> Optional[Held]:
+    if one and other:
+        return Held(max(one.size, other.size), one.blocks | other.blocks)
+    return one or other
+
+
+class Heaps:
+    def __init__(self, pointers: Pointers) -> None:
+        self._pointers, self._contexts = pointers, pointers.contexts
+        self._peak = 0
+        self._sizes: Dict[Region, List[int]] = {}
+        self._exits: Dict[Tuple[Context, Held], Optional[Held]] = {}
+        self._open: List[Context] = []
+        self._users = reachable(filter(self._uses_heap, self._contexts.all), self._callers)
+
+    def of(self, kernel: int) -> Heap:
+        self._peak, self._exits, self._open = 0, {}, []
+        try:
+            for context in filter(self._contexts.is_start, self._contexts.of.get(kernel, ())):
+                self._run(context, Held())
+        except _NoBound as doubt:
+            return Heap(self._peak, doubt.cause, doubt.address)
+        return Heap(self._peak)
+
+    def _uses_heap(self, context: Context) -> bool:
+        known = self._pointers.facts.program.runtime.get(context.routine.entry)
+        called = map(self._contexts.runtime, self._contexts.calls(context))
+        return any(it and it.does in (*ALLOCATORS, runtime.FREE) for it in (known, *called))
+
+    def _callers(self, context: Context) -> List[Context]:
+        callers = context.callers + (self._contexts.pointer_calls if context.is_pointed_at else [])
+        return [caller.context for caller in callers]
+
+    def _run(self, context: Context, held: Held) -> Optional[Held]:
+        """What is held when it returns. None if it does not."""
+        if context not in self._users:
+            return held
+        if (context, held) not in self._exits:
+            self._open.append(context)
+            self._exits[context, held] = self._follow(context, held)
+            self._open.pop()
+        return self._exits[context, held]
+
+    def _follow(self, context: Context, start: Held) -> Optional[Held]:
+        routine, leaving = context.routine, None
+        calls: Dict[Optional[int], List[Call]] = {}
+        for call in sorted(self._contexts.calls(context), key=lambda it: (it.address, it.is_tail)):
+            calls.setdefault(routine.block_at(call.address), []).append(call)
+        returning = set(map(routine.block_at, routine.returns))
+        before: Dict[int, Optional[Held]] = {routine.entry: start}
+        pending = [routine.entry]
+        while pending:
+            block = heappop(pending)
+            held = last = before[block]
+            for call in calls.get(block, ()):
+                last, after = held, held and self._call(context, call, held)
+                leaving, held = (
+                    (_either(leaving, after), held) if call.is_tail else (leaving, after)
+                )
+            leaving = _either(leaving, held) if block in returning else leaving
+            for successor in routine.blocks[block].successors:
+                # A callee that throws may leave anything that it had taken.
+                is_pad = successor in routine.blocks[block].pads
+                arriving = (
+                    _either(held, last)
+                    if is_pad
+                    else held and self._on_edge(context, block, successor, held)
+                )
+                joined = _either(before.get(successor), arriving)
+                if joined != before.get(successor):
+                    before[successor] = joined
+                    heappush(pending, successor)
+        return leaving
+
+    def _on_edge(self, context: Context, block: int, successor: int, held: Held) -> Held:
+        """Where `if (p)` finds a null pointer, its block is not held."""
+        addresses = context.routine.blocks[block].addresses
+        branch = self._pointers.facts.listing.at(addresses[-1]) if addresses else None
+        if (
+            not branch
+            or branch.operation not in ("if zero", "unless zero")
+            or not branch.displacement
+        ):
+            return held
+        is_null = (successor == addresses.stop) == (branch.operation == "unless zero")
+        tested = context.routine.values.after[block][branch.first]
+        return self._release(context, tested, None, held) if is_null else held
+
+    def _call(self, context: Context, call: Call, held: Held) -> Optional[Held]:
+        known = self._contexts.runtime(call)
+        first, second = (
+            call.state[it] for it in self._pointers.facts.machine.convention.arguments[:2]
+        )
+        if known and known.does in ALLOCATORS:
+            block = Region(to.HEAP, call.address, context=context)
+            sizes = self._sizes[block] = to.exact_numbers(self._pointers.of(context, first))
+            if not sizes or sizes[0] < 0 or known.does != runtime.ALLOCATE:
+                raise _NoBound(VARIABLE_SIZE, call.address)
+            if block in held.blocks:
+                raise _NoBound(NOT_FREED, call.address)
+            self._peak = max(self._peak, held.size + sizes[-1])
+            return Held(held.size + sizes[-1], held.blocks | {block})
+        if known and known.does == runtime.FREE:
+            return self._release(
+                context, first, to.exact_numbers(self._pointers.of(context, second)), held
+            )
+        callees = self._contexts.callees(context, call)
+        after = None if callees and len(callees) == len(call.callees or callees) else held
+        for callee in callees:
+            allocator = self._pointers.facts.program.runtime.get(callee.routine.entry)
+            if allocator and allocator.does in ALLOCATORS:
+                raise _NoBound(THROUGH_A_POINTER, call.address)
+            if callee in self._open or len(self._open) > _DEEPEST_CALL:
+                raise _NoBound(NOT_FREED, call.address)
+            after = _either(after, self._run(callee, held))
+        return after
+
+    def _release(
+        self, context: Context, pointer: Value, sizes: Optional[List[int]], held: Held
+    ) -> Held:
+        """Only the start of a block that is held, with that block's size, gives room back."""
+        targets = self._pointers.of(context, pointer)
+        starts = {it.region for it in targets if it.region.kind == to.HEAP and it[1:] == (0, True)}
+        others: Set[Region] = {it.region for it in targets} - starts
+        blocks = sorted(starts & held.blocks, key=lambda it: it.start)
+        each = {tuple(self._sizes.get(it, ())) for it in starts}
+        is_one = len(starts) == 1 and others <= {to.NUMBERS}
+        # Buffers that are swapped have one size, so it does not matter which is freed first.
+        is_any = sizes is not None and len(each) == 1 and not others
+        if not blocks or not (is_one or is_any) or sizes not in (None, self._sizes[blocks[0]]):
+            return held
+        rest = held.blocks - {blocks[0]}
+        freed = self._sizes[blocks[0]][0] if sizes and not others else 0
+        return Held(min(max(held.size - freed, 0), sum(self._sizes[it][-1] for it in rest)), rest)

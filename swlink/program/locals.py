@@ -1,0 +1,126 @@
+"""A function's variables by DWARF: their names, their types and where they are."""
+
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
+
+from swlink.program.dwarf import Debug
+from swlink.program.types import Type, Types, attribute, tag
+from swlink.system.lazy import lazy
+
+_SCOPES = ("lexical_block", "inlined_subroutine", "GNU_formal_parameter_pack")
+# How deep a function's own variables lie, before any that were inlined.
+_OWN = 0
+
+
+class Place(NamedTuple):
+    """In a register, or in memory at a register plus an offset. No register is the entry's $30."""
+
+    # From where on. None for the whole function.
+    address: Optional[int]
+    register: Optional[int]
+    offset: Optional[int] = None
+
+
+class Local(NamedTuple):
+    name: str
+    type: Type
+    places: List[Place]
+    inlining_depth: int
+
+
+class Locals:
+    def __init__(self, debug: Debug, types: Types) -> None:
+        self._debug, self._types = debug, types
+        self._by_unit: Dict[int, Dict[object, Any]] = {}
+
+    def function(self, address: int, name: str) -> Any:
+        """A function with a cold part has ranges and no low_pc, so its name must do."""
+        for unit in self._debug.units_holding([address]):
+            found = self._index(unit).get(address) or self._index(unit).get(name)
+            if found:
+                return found
+        return None
+
+    def of(self, address: int, name: str) -> List[Local]:
+        def read() -> List[Local]:
+            entry = self.function(address, name)
+            bases = self._places(entry, "frame_base", []) if entry else []
+            return list(self._variables(entry, bases, _OWN)) if entry else []
+
+        return self._debug.unless_damaged(read) or []
+
+    def static(self, address: int, name: str) -> Optional[Type]:
+        """The type of a variable, as the unit of this address declares it."""
+
+        def read() -> Optional[Type]:
+            units = self._debug.units_holding([address])
+            entries = filter(None, (self._index(unit).get(("variable", name)) for unit in units))
+            return next(map(self._types.of, entries), None)
+
+        return self._debug.unless_damaged(read)
+
+    def _index(self, unit: Any) -> Dict[object, Any]:
+        if unit.cu_offset not in self._by_unit:
+            found = self._by_unit[unit.cu_offset] = {}
+            for entry in unit.iter_DIEs():
+                has_code = attribute(entry, "low_pc") or attribute(entry, "ranges") is not None
+                if tag(entry) == "subprogram" and has_code:
+                    found.update(
+                        dict.fromkeys([attribute(entry, "low_pc"), *self.names(entry)], entry)
+                    )
+                elif tag(entry) == "variable" and tag(entry.get_parent()) in (
+                    "compile_unit",
+                    "namespace",
+                ):
+                    found.update((("variable", name), entry) for name in self.names(entry))
+        return self._by_unit[unit.cu_offset]
+
+    def names(self, entry: Any) -> List[str]:
+        spellings = ("linkage_name", "MIPS_linkage_name", "name")
+        return [name for name in (self._types.name(entry, it) for it in spellings) if name]
+
+    def _variables(self, scope: Any, bases: List[Place], depth: int) -> Iterator[Local]:
+        for entry in scope.iter_children():
+            if tag(entry) in _SCOPES:
+                yield from self._variables(
+                    entry, bases, depth + (tag(entry) == "inlined_subroutine")
+                )
+            elif tag(entry) in ("variable", "formal_parameter") and self._types.name(entry):
+                places = self._places(entry, "location", bases)
+                yield Local(self._types.name(entry), self._types.of(entry), places, depth)
+
+    def _places(self, entry: Any, which: str, bases: List[Place]) -> List[Place]:
+        found = []
+        for address, expression in self._expressions(entry, which):
+            steps = self._parser.parse_expr(expression)
+            name, given = (steps[0].op_name[6:], steps[0].args) if len(steps) == 1 else ("", [])
+            if name == "call_frame_cfa":
+                found.append(Place(address, None, 0))
+            elif name == "fbreg":
+                found += (it._replace(offset=(it.offset or 0) + given[0]) for it in bases[-1:])
+            elif name.startswith("reg") and (name[3:].isdigit() or name == "regx"):
+                found.append(Place(address, given[0] if given else int(name[3:])))
+            elif name.startswith("breg") and name[4:].isdigit():
+                found.append(Place(address, int(name[4:]), given[0]))
+        # Of a frame's bases, the one that stays put is the one to count from.
+        return sorted(found, key=lambda it: it.offset or 0) if which == "frame_base" else found
+
+    def _expressions(self, entry: Any, which: str) -> Iterator[Tuple[Optional[int], List[int]]]:
+        value = attribute(entry, which)
+        if isinstance(value, list):
+            yield None, value
+        elif value is not None:
+            base = attribute(entry.cu.get_top_DIE(), "low_pc") or 0
+            for item in self._lists.get_location_list_at_offset(value, entry):
+                base = getattr(item, "base_address", base)
+                if hasattr(item, "loc_expr"):
+                    yield item.begin_offset + (0 if item.is_absolute else base), item.loc_expr
+
+    @lazy
+    def _lists(self) -> Any:
+        return self._debug.dwarf.location_lists()
+
+    @lazy
+    def _parser(self) -> Any:
+        from elftools.dwarf.dwarf_expr import DWARFExprParser
+
+        return DWARFExprParser(self._debug.units[0].structs)

@@ -1,0 +1,191 @@
+"""C and C++ types as DWARF has them, without typedefs and qualifiers."""
+
+import os
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
+
+from swlink.program.dwarf import Debug, is_type_unit
+from swlink.system.graphs import reachable
+from swlink.system.lazy import lazy
+
+VOID, SCALAR, POINTER, ARRAY, STRUCT = "void", "scalar", "pointer", "array", "struct"
+_KINDS = {
+    **dict.fromkeys(("structure_type", "class_type", "union_type"), STRUCT),
+    **dict.fromkeys(("pointer_type", "reference_type", "rvalue_reference_type"), POINTER),
+    **dict.fromkeys(("base_type", "enumeration_type"), SCALAR),
+    "array_type": ARRAY,
+}
+_TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type")
+# By DW_AT_encoding. A character is an integer, and so is an enum.
+_FAMILIES = {
+    2: "bool",
+    3: "complex",
+    4: "float",
+    5: "signed",
+    6: "signed",
+    7: "unsigned",
+    8: "unsigned",
+}
+_PLUS_CONSTANT, _LONGEST_CHAIN = 0x23, 32
+
+
+class Member(NamedTuple):
+    name: str
+    # In bits.
+    offset: int
+    type: "Type"
+    bit_field: Optional[int] = None
+
+
+def tag(entry: Any) -> str:
+    return str(entry.tag).replace("DW_TAG_", "")
+
+
+def attribute(entry: Any, name: str) -> Any:
+    found = entry.attributes.get("DW_AT_" + name)
+    return found.value if found else None
+
+
+class Types:
+    def __init__(self, debug: Debug) -> None:
+        self._debug = debug
+        self._known: Dict[Tuple[int, str], Type] = {}
+
+    def of(self, entry: Any) -> "Type":
+        """That of a variable, a member, or what a pointer points to."""
+        alias = ""
+        entry = self._linked(self.declaring(entry, "type"), "type")
+        for _ in range(_LONGEST_CHAIN):
+            if entry and attribute(entry, "signature"):
+                entry = self._linked(entry, "signature")
+            elif entry and tag(entry) in _TRANSPARENT:
+                alias = self.scoped_name(entry) if tag(entry) == "typedef" else alias
+                entry = self._linked(entry, "type")
+        # A struct that has no name goes by its typedef.
+        key = id(entry), alias if entry and not self.name(entry) else ""
+        if key not in self._known:
+            self._known[key] = Type(self, entry, key[1])
+        return self._known[key]
+
+    def in_unit(self, unit: Any) -> List["Type"]:
+        return within(self.of(it) for it in unit.iter_DIEs() if attribute(it, "type"))
+
+    def declaring(self, entry: Any, name: str) -> Any:
+        """The entry that has an attribute: this one, or the declaration that it completes."""
+        for _ in range(4):
+            link = next(
+                (it for it in ("abstract_origin", "specification") if attribute(entry, it)), ""
+            )
+            if attribute(entry, name) is None and link:
+                entry = self._linked(entry, link)
+        return entry
+
+    def name(self, entry: Any, which: str = "name") -> str:
+        return os.fsdecode(attribute(self.declaring(entry, which), which) or b"")
+
+    def scoped_name(self, entry: Any) -> str:
+        entry = self._linked(entry, "specification") or entry
+        name, scope = self.name(entry), entry.get_parent()
+        while name and scope and (tag(scope) == "namespace" or _KINDS.get(tag(scope)) == STRUCT):
+            name, scope = f"{self.name(scope)}::{name}", scope.get_parent()
+        return name
+
+    def _linked(self, entry: Any, name: str) -> Any:
+        found = entry.attributes.get("DW_AT_" + name)
+        if found and found.form == "DW_FORM_ref_sig8":
+            return self._by_signature[found.value]
+        return entry.get_DIE_from_attribute(found.name) if found else None
+
+    @lazy
+    def _by_signature(self) -> Dict[int, Any]:
+        """-fdebug-types-section puts each type in a unit of its own."""
+        debug = self._debug
+        units = [(it["type_signature"], it) for it in debug.units if is_type_unit(it)]
+        units += [(it["signature"], it) for it in debug.dwarf.iter_TUs()]
+        return {key: it.get_DIE_from_refaddr(it.cu_offset + it["type_offset"]) for key, it in units}
+
+
+class Type:
+    def __init__(self, types: Types, entry: Any, alias: str) -> None:
+        self._types, self._entry = types, entry
+        # A function, or a pointer to a member, is as opaque as void.
+        self.kind = _KINDS.get(tag(entry), VOID) if entry else VOID
+        self.name = alias or (types.scoped_name(entry) if entry else "")
+        self.is_only_declared = self.kind == STRUCT and attribute(entry, "byte_size") is None
+        self.is_polymorphic = self.kind == STRUCT and bool(attribute(entry, "containing_type"))
+        self.family = _FAMILIES.get(attribute(entry, "encoding"), "") if entry else ""
+        if entry and (tag(entry) == "enumeration_type" or self.name == "char"):
+            self.family = "integer"
+
+    @lazy
+    def target(self) -> "Type":
+        """What it points to, or its element."""
+        return self._types.of(self._entry)
+
+    @lazy
+    def counts(self) -> List[Optional[int]]:
+        """Of an array's dimensions."""
+        found = []
+        for part in self._entry.iter_children() if self.kind == ARRAY else ():
+            count, last = (part.attributes.get("DW_AT_" + it) for it in ("count", "upper_bound"))
+            bound = count or last
+            is_constant = bound and ("data" in bound.form or "const" in bound.form)
+            first = attribute(part, "lower_bound") or int(self._is_fortran)
+            found.append(
+                None if not is_constant else bound.value if count else bound.value + 1 - first
+            )
+        return found
+
+    @property
+    def _is_fortran(self) -> bool:
+        return b"Fortran" in (attribute(self._entry.cu.get_top_DIE(), "producer") or b"")
+
+    @lazy
+    def size(self) -> int:
+        """0 if it is not known."""
+        size = self.target.size if self.kind == ARRAY else 8 * (self.kind == POINTER)
+        for count in self.counts:
+            size *= count or 0
+        return size or int((self._entry and attribute(self._entry, "byte_size")) or 0)
+
+    @lazy
+    def members(self) -> List[Member]:
+        """Without the static ones. Those of a member that has no name count as its own."""
+        found: List[Member] = []
+        for part in self._entry.iter_children() if self.kind == STRUCT else ():
+            if tag(part) in ("member", "inheritance") and not attribute(part, "declaration"):
+                kind, offset = self._types.of(part), _bit_offset(part)
+                name = kind.name if tag(part) == "inheritance" else self._types.name(part)
+                if name:
+                    found.append(Member(name, offset, kind, attribute(part, "bit_size")))
+                else:
+                    found += (it._replace(offset=offset + it.offset) for it in kind.members)
+        return found
+
+    @property
+    def spelling(self) -> str:
+        if self.kind == POINTER:
+            return self.target.spelling + " *"
+        if self.kind == ARRAY:
+            return self.target.spelling + "".join(f"[{it or ''}]" for it in self.counts)
+        return self.name or self.kind
+
+    def parts(self) -> Iterator["Type"]:
+        yield from [self.target] if self.kind in (POINTER, ARRAY) else ()
+        yield from (member.type for member in self.members)
+
+
+def within(roots: Iterable[Type]) -> List[Type]:
+    """With all that they hold or point to."""
+    return list(reachable(roots, Type.parts))
+
+
+def _bit_offset(member: Any) -> int:
+    place = attribute(member, "data_member_location") or 0
+    if isinstance(place, list):  # DWARF 2 has an expression: add this ULEB128 number
+        digits = place[1:] if place[0] == _PLUS_CONSTANT else []
+        place = sum((byte & 0x7F) << 7 * n for n, byte in enumerate(digits))
+    from_top = attribute(member, "bit_offset")
+    if from_top is not None:  # before DWARF 4, counted from the top of the storage unit
+        unit_bits = 8 * (attribute(member, "byte_size") or 0)
+        return int(8 * place + unit_bits - from_top - attribute(member, "bit_size"))
+    return int(8 * place + (attribute(member, "data_bit_offset") or 0))

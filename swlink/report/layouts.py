@@ -1,0 +1,98 @@
+"""How the host's version of a type differs from the slave's."""
+
+from typing import FrozenSet, Iterator, Optional, Tuple
+
+from swlink.program import types
+from swlink.program.types import Member, Type
+
+_MOST_MEMBERS = 24
+Pairs = FrozenSet[Tuple[Type, Type]]
+
+
+def difference(host: Type, slave: Type, open_pairs: Pairs = frozenset()) -> Optional[str]:
+    """A member that only has another name is none."""
+    if host.kind != types.STRUCT or slave.kind != types.STRUCT:
+        is_same = _agree(host, slave, open_pairs)
+        return (
+            None if is_same else f"it is {host.spelling} on the host, {slave.spelling} on the slave"
+        )
+    if host.is_only_declared or slave.is_only_declared or (host, slave) in open_pairs:
+        return None
+    cause = next(_differing_members(host, slave, open_pairs | {(host, slave)}), None)
+    if not cause and host.size == slave.size:
+        return None
+    return f"{host.size} bytes on the host, {slave.size} on the slave" + (
+        f"; {cause}" if cause else ""
+    )
+
+
+def layouts(host: Type, slave: Type) -> str:
+    def spelled(kind: Type) -> str:
+        members = [f"{_place(it.offset)}: {it.type.spelling} {it.name}" for it in kind.members]
+        return "; ".join(members[:_MOST_MEMBERS] + ["..."] * (len(members) > _MOST_MEMBERS))
+
+    return f"\n  host:  {spelled(host)}\n  slave: {spelled(slave)}"
+
+
+def _agree(host: Type, slave: Type, open_pairs: Pairs) -> bool:
+    """Structs of one name are compared by themselves, so that the finding names them."""
+    if host.kind != slave.kind:
+        return False
+    if host.kind == types.POINTER:
+        is_opaque = types.VOID in (host.target.kind, slave.target.kind)
+        return is_opaque or _agree(host.target, slave.target, open_pairs)
+    if host.kind == types.ARRAY:
+        counts = all(None in pair or pair[0] == pair[1] for pair in zip(host.counts, slave.counts))
+        return (
+            counts
+            and len(host.counts) == len(slave.counts)
+            and _agree(host.target, slave.target, open_pairs)
+        )
+    if host.kind == types.STRUCT:
+        return (host.name == slave.name and bool(host.name)) or not difference(
+            host, slave, open_pairs
+        )
+    families = {host.family, slave.family}
+    is_either_sign = "integer" in families and families <= {"integer", "signed", "unsigned"}
+    return host.size == slave.size and (len(families) == 1 or is_either_sign)
+
+
+def _place(bits: int) -> str:
+    return f"{bits // 8}" + (f" bit {bits % 8}" if bits % 8 else "")
+
+
+def _bits(member: Member) -> int:
+    return member.bit_field or 8 * member.type.size
+
+
+def _differing_members(host: Type, slave: Type, open_pairs: Pairs) -> Iterator[str]:
+    on_host, on_slave = ({it.name: it for it in side.members} for side in (host, slave))
+    # One that is renamed has a twin at its place.
+    twins = {it.offset: it for it in slave.members if it.name not in on_host}
+    renamed = {it.offset for it in host.members if it.name not in on_slave}
+    found = [
+        (it.offset, False, f"member {it.name} is on the slave alone")
+        for at, it in twins.items()
+        if at not in renamed
+    ]
+    for member in host.members:
+        other, title = (
+            on_slave.get(member.name) or twins.get(member.offset),
+            f"member {member.name}",
+        )
+        is_plain = member.type.kind in (types.SCALAR, types.POINTER)
+        if not other:
+            cause = f"{title} is on the host alone"
+        elif member.offset != other.offset:
+            here, there = _place(member.offset), _place(other.offset)
+            cause = f"{title} is at byte {here} on the host, byte {there} on the slave"
+        elif is_plain and _bits(member) != _bits(other):
+            cause = f"{title} has {_bits(member)} bits on the host, {_bits(other)} on the slave"
+        elif not _agree(member.type, other.type, open_pairs):
+            cause = (
+                f"{title} is {member.type.spelling} on the host, {other.type.spelling} on the slave"
+            )
+        else:
+            continue
+        found.append((min(member.offset, (other or member).offset), bool(other), cause))
+    return (cause for _, _, cause in sorted(found))

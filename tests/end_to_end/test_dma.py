@@ -1,0 +1,95 @@
+"""DMA mistakes, and the LDM heap."""
+
+import pytest
+
+from tests.support.kernels import build, compile_both, kernel
+
+HEAD = """__thread_local double tile[64]; __thread_local volatile int reply;
+double buffer[64]; volatile int far_reply;
+APART void get(void *from, void *to, int bytes, volatile int *done) {
+  athread_get(PE_MODE, from, to, bytes, (void *)done, 0, 0, 0); }
+"""
+RIGHT = "io, tile, 512, &reply"
+MISTAKES = {
+    "swapped": "tile, io, 512, &reply",
+    "LDM end, buffer": "io, buffer, 512, &reply",
+    "main-memory end": "stack, tile, 64, &reply",
+    "reply": "io, tile, 512, &far_reply",
+    "overruns tile": "io, &tile[4], 512, &reply",
+    "overruns stack": "io, stack, 512, &reply",
+    "30 bytes": "io, tile, 30, &reply",
+    "multiple of 4": "io, (char *)tile + 2, 32, &reply",
+}
+DIRECT = "#define get(a, b, n, r) athread_get(PE_MODE, a, b, n, (void *)r, 0, 0, 0)\n"
+
+
+def program(arguments, is_direct):
+    return f"{HEAD}{DIRECT * is_direct}void go(double *io) {{ double stack[8]; get({arguments}); }}"
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("is_direct", [True, False])
+@pytest.mark.parametrize("words", [None, *MISTAKES])
+def test_each_mistake_and_the_correct_twin(space, words, is_direct, level):
+    build(space, program(MISTAKES.get(words, RIGHT), is_direct), [level, "-g"])
+    done = space.swlink("check", "--strict", "app", status=int(bool(words)))
+    if words:
+        assert words in done.stderr and "slave.c:" in done.stderr
+        assert ("called from go" in done.stderr) != is_direct
+    else:
+        assert "not checked" not in done.stdout
+
+
+def test_the_link_and_the_report_warn_and_objects_are_enough(space):
+    objects = compile_both(
+        space, "__thread_local long t[8]; void go(long *io) {\nCRTS_dma_get(io, t, 64); }"
+    )
+    assert "swapped" in space.swlink("check", *objects, status=1).stderr
+    assert "swapped" in space.link(*objects).stderr
+    assert "swapped" in space.swlink("report", "app").stderr
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_what_depends_on_a_flag_or_on_data_is_no_alarm(space, level):
+    text = """__thread_local double tile[64];
+    APART void move(int in, void *a, void *b) {
+      in ? CRTS_dma_get(a, b, 8) : CRTS_dma_put(a, b, 8); }
+    void go(long *io) { move(1, tile, io); move(0, io, tile); CRTS_dma_get(tile, io, io[0]); }"""
+    build(space, text, [level, "-g"])
+    assert "not checked in full" in space.swlink("check", "--strict", "app").stdout
+
+
+GRAB = "APART void *grab(long n) { return ldm_malloc(n * 8); }\nvoid go(long *io) { %s }"
+HEAPS = {
+    "grab(100); grab(28);": 1024,
+    "void *a = grab(100); ldm_free(a, 800); grab(200);": 1600,
+    "for (long i = 0; i < io[0]; ++i) ldm_free(grab(16), 128);": 128,
+    "for (long i = 0; i < io[0]; ++i) grab(16);": None,
+    "grab(io[0]);": None,
+}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("body", HEAPS)
+def test_the_heaps_peak(space, body, level):
+    build(space, GRAB % body, [level, "-g"])
+    found = kernel(space)
+    assert found["heap_bytes"] == HEAPS[body]
+    assert found["verdict"] == ("fits" if HEAPS[body] else "may fit")
+
+
+def test_the_heap_counts_in_the_verdict_and_can_be_declared(space):
+    build(space, GRAB % "grab(9000);")
+    space.swlink("check", "app", status=1)
+    build(space, GRAB % "grab(io[0]);")
+    assert "--heap go=BYTES" in space.swlink("check", "--strict", "app", status=1).stderr
+    space.swlink("check", "--strict", "--heap", "go=32K", "app")
+    space.swlink("check", "--heap", "go=64K", "app", status=1)
+
+
+def test_tables_use_what_a_declared_heap_leaves(space):
+    text = "static const long w[4] = {1, 4, 9, 2};\n" + GRAB % "grab(io[0]); io[2] = w[io[1]];"
+    assert "--heap" in build(space, text, options=["--tables"]).stderr
+    assert "1 table" in build(space, text, options=["--tables", "--heap", "go=1K"]).stderr
+    space.execute()
+    assert "1 table" not in build(space, text, options=["--tables", "--heap", "go=64K"]).stderr

@@ -1,0 +1,155 @@
+"""`check`: each question holds, fails or is undecided."""
+
+import pytest
+
+from tests.support.kernels import HEAD, build, kernel
+
+RECURSION = """APART long down(long n) { volatile long a = n; return n ? down(n - 1) + a : 0; }
+APART long middle(long n) { return down(n) + 1; }
+void go(long *io) { io[1] = middle(io[0]); }"""
+DOUBTS = {
+    "recursion": (RECURSION, "", "--stack down=BYTES"),
+    "a variable frame": (
+        "void go(long *io) { volatile long a[io[0] + 1]; a[0] = 1; }",
+        "",
+        "--stack go=BYTES",
+    ),
+    "a call of host code": (
+        'void help(void) __asm__("on_host"); void go(long *io) { help(); io[0] = 1; }',
+        "void on_host(void) {}",
+        "-mslave",
+    ),
+    "a word that is not understood": (
+        'void go(long *io) { if (io[0]) __asm__(".long 0x1c000123"); }',
+        "",
+        "not understood",
+    ),
+}
+
+
+def test_a_correct_program_passes_the_strict_check(space):
+    build(space, "void go(long *io) { io[1] = io[0]; }")
+    done = space.swlink("check", "--strict", "app")
+    assert "ok: no findings" in done.stdout and "0 fail, 0 undecided" in done.stdout
+    assert space.report()["doubts"] == []
+
+
+@pytest.mark.parametrize("name", DOUBTS)
+def test_a_doubt_is_not_ok_and_fails_only_the_strict_check(space, name):
+    slave, host, fix = DOUBTS[name]
+    build(space, slave, host=host)
+    done = space.swlink("check", "app")
+    assert "ok" not in done.stdout and "0 undecided" not in done.stdout and fix in done.stderr
+    space.swlink("check", "--strict", "app", status=1)
+    assert space.report()["doubts"]
+
+
+def test_a_callees_doubt_reaches_the_kernel_until_it_is_declared(space):
+    build(space, RECURSION)
+    assert "Kernel go: may fit\n" in space.swlink("report", "app").stdout
+    assert (kernel(space)["verdict"], kernel(space)["stack_bytes"]) == ("may fit", None)
+    declared = kernel(space, "--stack", "down=4K")
+    assert declared["verdict"] == "fits" and 4096 < declared["stack_bytes"] < 4400
+    assert "down 4096 (declared)" in space.swlink("report", "--stack", "down=4K", "app").stdout
+    space.swlink("check", "--strict", "--stack", "down=4K", "app")
+    space.swlink("check", "--stack", "down=64K", "app", status=1)
+    assert "down" in space.swlink("check", "--stack", "dwon=4K", "app", status=None).stderr
+
+
+def test_a_declared_stack_is_never_less_than_the_frame(space):
+    build(space, "void go(long *io) { volatile char a[70000]; a[io[0]] = 1; }")
+    assert kernel(space, "--stack", "go=16")["verdict"] == "does not fit"
+
+
+def test_a_frame_pointer_is_no_variable_frame_and_printf_has_a_bound(space):
+    text = 'int printf(const char *, ...); void go(long *io) { printf("%ld", io[0]); }'
+    build(space, text, ["-O2", "-fno-omit-frame-pointer"])
+    assert kernel(space)["verdict"] == "fits"
+
+
+DRIFT = {
+    "float and int": ("float x; int n;", "int x; int n;"),
+    "what a member points to": ("float *v;", "double *v;"),
+    "an array's shape": ("double m[2][3];", "double m[3][2];"),
+    "a member's place": ("int n; long x;", "long x; int n;"),
+}
+USES = {
+    "argument": ("void go(struct P *p) { *(char *)p = 0; }", "struct P given;"),
+    "void": ("void go(const void *v) { *(struct P *)v = (struct P){0}; }", "struct P given;"),
+    "variable": (
+        "extern struct P params; void go(long *io) { *io = *(char *)&params; }",
+        "struct P params;",
+    ),
+}
+
+
+def drift(space, slave, host, use="argument", flags=("-g",), status=1, strict=()):
+    on_slave, on_host = USES[use]
+    text = f"struct P {{ {slave} }}; {on_slave}"
+    build(space, text, ["-O2", *flags], f"struct P {{ {host} }}; {on_host}")
+    return space.swlink("check", *strict, "app", status=status).stderr
+
+
+@pytest.mark.parametrize("name", DRIFT)
+def test_drift_is_a_finding_with_both_layouts(space, name):
+    said = drift(space, *DRIFT[name])
+    assert "struct P differs" in said and "host" in said and "slave" in said
+
+
+@pytest.mark.parametrize("use", ["void", "variable"])
+def test_drift_that_no_parameter_shows(space, use):
+    assert "struct P differs" in drift(space, "int x;", "long x;", use)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["-gdwarf-2", "-gdwarf-3", "-gdwarf-5", "-g -gz", "-gdwarf-4 -fdebug-types-section"],
+)
+def test_drift_in_each_form_of_dwarf(space, flags):
+    assert "struct P differs" in drift(space, "float x;", "int x;", flags=flags.split())
+
+
+def test_typedefs_and_const_are_no_drift(space):
+    drift(space, "const __INT32_TYPE__ *v;", "signed *v;", status=0, strict=["--strict"])
+
+
+def test_missing_types_are_a_doubt(space):
+    assert "-g" in drift(space, "float x;", "int x;", flags=["-g1"], strict=["--strict"])
+    slave = space.slave(HEAD + "struct P; void go(struct P *p) {}", "slave.c", ["-g"])
+    space.link(space.host((space / "host.c").read_text(), "host.c", ["-g"]), slave)
+    assert "only declared" in space.swlink("check", "--strict", "app", status=1).stderr
+
+
+LOOP = "for (int %s = 0; %s < 99; ++%s) "
+BASE = "volatile long g; void go(volatile long *io) { %s }"
+WORSE = {
+    "deeper loop": (BASE % "g = 1;", BASE % (LOOP % ("i", "i", "i") + "g = 1;")),
+    "bound": (BASE % "", BASE % "volatile char a[(long)io & 8 | 1]; *a = 1;"),
+    r"io[": (BASE % "", BASE % (LOOP % ("i", "i", "i") + "io[i] = 1;")),
+}
+
+
+@pytest.mark.parametrize("word", WORSE)
+def test_the_baseline_from_a_pipe(space, word):
+    build(space, WORSE[word][0])
+    baseline = space.swlink("report", "--json", "app").stdout
+    space.swlink("check", "--baseline", "/dev/stdin", "app", input=baseline)
+    build(space, WORSE[word][1])
+    assert word in space.swlink("check", "--baseline", "-", "app", input=baseline, status=1).stderr
+
+
+def test_an_error_in_the_baseline_gives_its_line(space):
+    build(space, BASE % "")
+    done = space.swlink("check", "--baseline", "-", "app", input='{\n"files":\n[,', status=None)
+    assert done.returncode and "line 3" in done.stderr
+
+
+def test_explain_reads_addresses_as_logs_print_them(space):
+    build(space, "void go(long *io) { io[1] = io[2]; }")
+    at = next(it["address"] for it in space.report()["pointer_accesses"] if not it["store"])
+    plain = space.swlink("explain", "app", hex(at)).stdout
+    assert "slave.c:3" in plain and "io[2]" in plain
+    for form in (f"PC={at:#x}:", f"{at:016x}", f"[{at:#X}],"):
+        assert space.swlink("explain", "app", form).stdout == plain
+    log = f"core 12: PC={at:#x}: fault\r\ncore 13: PC={at:#x}, SP=0xff00\r\n"
+    assert space.swlink("explain", "app", input=log).stdout == plain
