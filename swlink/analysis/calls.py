@@ -61,9 +61,12 @@ class CallGraph:
         if call.callees is not None:
             return call.callees
         # Where it is the only one on the proxy's way, it is nothing else.
-        named = (callee for other in self.calls(node) for callee in other.callees or ())
-        is_launch = len(self.launch(node)) == 1 and not any(map(self.is_launch_code, named))
-        return [] if is_launch else [POINTER]
+        way = reachable([node], self._helpers) if self.is_launch_code(node) else ()
+        return [] if sum(len(self.launch(it)) for it in way) == 1 else [POINTER]
+
+    def _helpers(self, node: int) -> List[int]:
+        named = (callee for call in self.calls(node) for callee in call.callees or ())
+        return list(filter(self.is_launch_code, named))
 
     def edges(self, node: int) -> List[Edge]:
         if node not in self._edges:

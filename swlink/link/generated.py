@@ -18,7 +18,8 @@ from swlink.names.launches import (
 
 _COPY = """
 #ifndef SWLINK_COPY_PACK
-#define SWLINK_COPY_PACK(to, from, bytes) __builtin_memcpy(to, from, bytes)
+#define SWLINK_COPY_PACK(to, from, bytes) \\
+  __builtin_memcpy(to, __builtin_assume_aligned(from, 8), bytes)
 #endif
 """
 # The empty asm makes the compiler read the pack after the copy, which may be a DMA.

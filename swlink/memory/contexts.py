@@ -59,6 +59,10 @@ class Contexts:
         """Whether the host or a proxy starts it."""
         return context.is_root or any(self._is_launch(*caller) for caller in context.callers)
 
+    def is_launched(self, context: Context) -> bool:
+        """Whether only a proxy calls it."""
+        return bool(context.callers) and all(self._is_launch(*it) for it in context.callers)
+
     def runtime(self, call: Call) -> Optional[RuntimeFunction]:
         is_named = call.callees is not None and len(call.callees) == 1
         return (

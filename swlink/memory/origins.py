@@ -200,6 +200,7 @@ class Origins:
         elif source.kind == sources.THREAD_LOCAL:
             symbol = self._pointers.facts.symbol_at.get(source.address, 0)
             start = f"the thread-local {plain_name(self._program.symbols.name(symbol)) or 'data'}"
+            last = last._replace(steps=last.steps[1:])
         steps = ("indexed" if it.is_indexed else f"{it.offset:+}" for it in last.steps)
         return ", ".join([f"through {start}", *steps])
 

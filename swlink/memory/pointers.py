@@ -203,6 +203,11 @@ class Pointers:
             return {ANYWHERE}
         found = {FROM_HOST} if context.is_root else set()
         found |= self._passed(context.callers, source.place)
+        if self.contexts.is_launched(context):
+            # What a proxy has copied byte by byte is still what the host packed.
+            found = {
+                FROM_HOST if it.region.kind in (to.NUMBER, to.SCRAMBLED) else it for it in found
+            }
         if context.is_pointed_at:
             found |= self.start(self._passed_by_pointer, source.place)
         # Such a caller may never call this function at all.

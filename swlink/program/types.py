@@ -52,8 +52,10 @@ class Types:
 
     def of(self, entry: Any) -> "Type":
         """That of a variable, a member, or what a pointer points to."""
+        return self._type(self._linked(self.declaring(entry, "type"), "type"))
+
+    def _type(self, entry: Any) -> "Type":
         alias = ""
-        entry = self._linked(self.declaring(entry, "type"), "type")
         for _ in range(_LONGEST_CHAIN):
             if entry and attribute(entry, "signature"):
                 entry = self._linked(entry, "signature")
@@ -67,7 +69,10 @@ class Types:
         return self._known[key]
 
     def in_unit(self, unit: Any) -> List["Type"]:
-        return within(self.of(it) for it in unit.iter_DIEs() if attribute(it, "type"))
+        """Nothing refers to a struct that is only cast to."""
+        entries = list(unit.iter_DIEs())
+        structs = [self._type(it) for it in entries if _KINDS.get(tag(it)) == STRUCT]
+        return within([*structs, *(self.of(it) for it in entries if attribute(it, "type"))])
 
     def declaring(self, entry: Any, name: str) -> Any:
         """The entry that has an attribute: this one, or the declaration that it completes."""

@@ -24,12 +24,15 @@ _COLUMN_WIDTH, _GIVER_WIDTH = 56, 24
 
 def kernel_lines(found: Collected, view: View) -> Iterator[Line]:
     for study in found.studies:
-        kernels, shown = found.kernels(study), []
+        kernels = found.kernels(study)
+        shown: List[Row] = []
         for kernel in kernels if view.lists_all else kernels[:_KERNELS]:
             yield from _fit(study, kernel)
             yield from _transfers(study, kernel)
-            yield from _accesses(study, kernel.rows, _libraries(study, kernel, view), view)
-            shown += kernel.rows
+            libraries = _libraries(study, kernel, view)
+            yield from _accesses(study, kernel.rows, libraries, view)
+            holding = study.facts.routines.holding
+            shown += (it for it in kernel.rows if holding(it.address).entry not in libraries)
         if len(kernels) > _KERNELS and not view.lists_all:
             worst = [it.fit.verdict(study.program.ldm) for it in kernels[_KERNELS:]]
             counts = ", ".join(f"{worst.count(it)} {it}" for it in sorted(set(worst)))
@@ -119,6 +122,7 @@ def _libraries(study: Study, kernel: Kernel, view: View) -> Dict[int, int]:
             else:
                 own.append(callee)
     queue = sorted(entered)
+    entered.update((it, starts[1]) for it in own if graph.is_launch_code(it) and starts[1:])
     for node in queue:
         for callee in sorted(set(graph.successors(node)) - seen):
             seen.add(callee)
@@ -144,7 +148,14 @@ def _accesses(
         source, function = study.sources.get(row.address), plain_name(labels.function(row.address))
         what = ("store" if row.is_store else "load") + ("?" if row.memory == to.UNKNOWN else "")
         if library:
-            key = 0, True, "", f"inside {plain_name(labels.function(library))}", ""
+            name = labels.function(library)
+            key = (
+                0,
+                True,
+                "",
+                f"inside {PROXY_TITLE if is_launch_code(name) else plain_name(name)}",
+                "",
+            )
         else:
             place = os.path.basename(source) if source else clipped(function, _COLUMN_WIDTH)
             giver = f", from {clipped(row.origin.giver, _GIVER_WIDTH)}" * bool(row.origin.giver)
@@ -168,7 +179,7 @@ def _accesses(
         for (_, _, what, origin, place), same in sorted(groups.items(), key=rank)
     ]
     limit = len(cells) if view.lists_all else _ACCESS_ROWS
-    widths = [max(map(len, column)) for column in zip(*cells[:limit])]
+    widths = [max(map(len, column)) for column in zip(*cells[: limit + 1])]
     lines = [
         "    " + "  ".join(it.ljust(n) for it, n in zip(row, widths) if n).rstrip() for row in cells
     ]

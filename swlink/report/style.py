@@ -20,6 +20,7 @@ class View(NamedTuple):
 
 
 def first_rows(rows: List[str], noun: str, limit: int) -> Iterator[Line]:
+    limit += len(rows) == limit + 1
     yield from ((PLAIN, row) for row in rows[:limit])
     if len(rows) > limit:
         yield PLAIN, f"{'':10}and {counted(len(rows) - limit, 'more ' + noun)}; --all shows all"

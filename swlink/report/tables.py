@@ -32,10 +32,11 @@ def describe_tables(found: Survey, settings: Settings, record: Optional[Record])
     if not found.facts or found.obstacle:
         return Tables([], 0, 0)
     room = room_for_table(found.facts, settings)
-    # A record with no budget in it may still be of a link that had one.
-    if record and record.blocks and settings.ldm_budget is None:
-        room = room.within(Cap(len(record.old_table), TABLE_FULL))
     allocation = allocate(found, room, settings.prefer)
+    # A record with no budget in it may still be of a link that had one.
+    if record and record.blocks and allocation.size > len(record.old_table):
+        room = room.within(Cap(len(record.old_table), TABLE_FULL))
+        allocation = allocate(found, room, settings.prefer)
     blocks: Dict[range, _Block] = {}
     for claim, denial in [*((it, None) for it in allocation.granted), *allocation.denied]:
         if claim.made_by == BLOCK:

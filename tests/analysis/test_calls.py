@@ -41,7 +41,7 @@ PROBING = [ldi(23, 5, 31), ldi(22, 4096, 30), stl(31, -8192, 22), ldi(23, -1, 23
 PROBING += [ldi(22, -8192, 22), bne(23, 2), ldi(30, -3136, 22), ldi(30, 20000, 30)]
 PROBING += [ldi(30, 20000, 30), RET]
 # sw5cc points $15 at the top of the frame.
-FROM_THE_TOP = [ldi(30, -32, 30), ldi(15, 32, 30), br(26, 5), bis(31, 15, 30), RET]
+FROM_THE_TOP = [ldi(30, -32, 30), stl(15, 8, 30), ldi(15, 32, 30), br(26, 6), bis(31, 15, 30), RET]
 ALLOCA = framed(32, bis(30, 30, 15), subl(30, 16, 30), bis(15, 15, 30))
 # The functions; the first one's depth; and why that is no bound.
 STACKS = {

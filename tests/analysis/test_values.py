@@ -64,8 +64,9 @@ def test_an_address_in_register_2(code, expected):
     ids=["a plain callee", "setjmp", "one that uses the caller's pointer"],
 )
 def test_a_slot_over_a_call(callee, expected):
-    code = [FORM, FRAME, stl(26, 0, 30), SPILL, bis(30, 30, 9), br(26, 8), RELOAD, RET]
-    assert state_before(analyse(code, [*callee, RET], tables=[0]), 7)[2].number == expected
+    saves = [stl(26, 0, 30), stl(9, 16, 30)]
+    code = [FORM, FRAME, *saves, SPILL, bis(30, 30, 9), br(26, 9), RELOAD, RET]
+    assert state_before(analyse(code, [*callee, RET], tables=[0]), 8)[2].number == expected
 
 
 # What follows the load of the address into $1; a callee, at word 8; and the escape.

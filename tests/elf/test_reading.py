@@ -10,9 +10,11 @@ from swlink.elf.relocations import read_relocations
 from swlink.elf.symbols import Symbols
 from swlink.link.toolchain import Toolchain
 from swlink.opcodes.store import recorded_models
-from swlink.report.collect import collect
+from swlink.report.collect import collect, study_objects
 from swlink.report.document import document
+from swlink.report.style import View
 from swlink.report.text import render
+from swlink.rewrite.claims import fresh_claims
 from swlink.rewrite.settings import Settings
 from swlink.system.errors import SwlinkError
 from swlink.system.process import Runner
@@ -137,16 +139,14 @@ def test_mutated_files_are_handled_or_refused(path, tmp_path, seed):
             (tmp_path / "mutant").unlink(missing_ok=True)
             (tmp_path / "mutant").write_bytes(data)
             with suppress(SwlinkError):
-                render(
-                    document(
-                        collect(str(tmp_path / "mutant"), options, lambda: toolchain.models(False))
-                    ),
-                    False,
-                )
+                found = collect(str(tmp_path / "mutant"), options, lambda: toolchain.models(False))
+                study_objects([found], options)
+                render(found, document(found, True), View(False, True, True, True))
+                found.answers(with_types=True)
                 reported += 1
             with suppress(SwlinkError):
                 if open_elf(data).kind != "ET_REL":
-                    verify(open_elf(data), recorded_models())
+                    verify(open_elf(data), recorded_models(), fresh_claims)
                     patch(data, **options._asdict())
     assert 60 < reported < 240
 

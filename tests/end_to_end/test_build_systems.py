@@ -25,7 +25,7 @@ def test_make(space, examples):
 def test_the_tuning_page(space, examples):
     """Its commands run as printed, and every line that it shows is in their output."""
     page = (ROOT / "docs/tuning.md").read_text()
-    for name in ("host.cpp", "slave.cpp"):
+    for name in ("field.hpp", "host.cpp", "slave.cpp", "fast.cpp"):
         space.write(name, space.read(f"tuning/{name}"))
     for command, shown in re.findall(r"(?m)^    \$ (.*)\n((?:    [^$].*\n)*)", page):
         done = space.run("sh", "-c", command)

@@ -34,8 +34,8 @@ def test_each_mistake_and_the_correct_twin(space, words, is_direct, level):
     build(space, program(MISTAKES.get(words, RIGHT), is_direct), [level, "-g"])
     done = space.swlink("check", "--strict", "app", status=int(bool(words)))
     if words:
-        assert words in done.stderr and "slave.c:" in done.stderr
-        assert ("called from go" in done.stderr) != is_direct
+        assert words in done.stdout and "slave.c:" in done.stdout
+        assert ("called from go" in done.stdout) != is_direct
     else:
         assert "not checked" not in done.stdout
 
@@ -44,7 +44,7 @@ def test_the_link_and_the_report_warn_and_objects_are_enough(space):
     objects = compile_both(
         space, "__thread_local long t[8]; void go(long *io) {\nCRTS_dma_get(io, t, 64); }"
     )
-    assert "swapped" in space.swlink("check", *objects, status=1).stderr
+    assert "swapped" in space.swlink("check", *objects, status=1).stdout
     assert "swapped" in space.link(*objects).stderr
     assert "swapped" in space.swlink("report", "app").stderr
 

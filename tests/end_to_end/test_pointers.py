@@ -87,4 +87,4 @@ def test_objects_are_taken_together(space):
 def test_drift_is_found_before_the_link(space):
     text = "struct P { float x; }; void go(struct P *p) { p->x = 1; }"
     objects = compile_both(space, text, host="struct P { int x; } p;")
-    assert "struct P differs" in space.swlink("check", *objects, status=1).stderr
+    assert "struct P differs" in space.swlink("check", *objects, status=1).stdout

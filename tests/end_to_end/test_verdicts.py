@@ -15,8 +15,8 @@ DOUBTS = {
         "--stack go=BYTES",
     ),
     "a call of host code": (
-        'void help(void) __asm__("on_host"); void go(long *io) { help(); io[0] = 1; }',
-        "void on_host(void) {}",
+        "void help(void); void go(long *io) { help(); io[0] = 1; }",
+        "void slave_help(void) {}",
         "-mslave",
     ),
     "a word that is not understood": (
@@ -87,7 +87,8 @@ def drift(space, slave, host, use="argument", flags=("-g",), status=1, strict=()
     on_slave, on_host = USES[use]
     text = f"struct P {{ {slave} }}; {on_slave}"
     build(space, text, ["-O2", *flags], f"struct P {{ {host} }}; {on_host}")
-    return space.swlink("check", *strict, "app", status=status).stderr
+    done = space.swlink("check", *strict, "app", status=status)
+    return done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("name", DRIFT)
@@ -135,7 +136,7 @@ def test_the_baseline_from_a_pipe(space, word):
     baseline = space.swlink("report", "--json", "app").stdout
     space.swlink("check", "--baseline", "/dev/stdin", "app", input=baseline)
     build(space, WORSE[word][1])
-    assert word in space.swlink("check", "--baseline", "-", "app", input=baseline, status=1).stderr
+    assert word in space.swlink("check", "--baseline", "-", "app", input=baseline, status=1).stdout
 
 
 def test_an_error_in_the_baseline_gives_its_line(space):

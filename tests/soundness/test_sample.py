@@ -3,8 +3,10 @@
 import pytest
 
 from swlink.analysis import calls, routines, values
+from swlink.rewrite.survey import facts_of
 from tests.soundness import idioms
 from tests.soundness.trial import prepare, try_program
+from tests.support.inprocess import open_program
 from tests.support.workspace import Workspace
 
 
@@ -18,6 +20,22 @@ def test_a_generated_program(space, common, seed):
     name, text, flags = idioms.program(seed)
     counts, faults = try_program(space, common, space.write(name, text), flags)
     assert faults == [] and counts["edges"] and not counts["with an edit dropped"]
+
+
+def test_plain_routines_get_the_answers_of_the_value_analysis(space, monkeypatch):
+    space.link(*space.program("libm"), options=["--no-patch"])
+
+    def answers():
+        facts = facts_of(open_program(space.read("app")))
+        found = [facts.routines.at(it.start) for it in facts.program.code.functions]
+        return sum(it.is_plain for it in found), [
+            (it.frame, it.doubts, set(it.returns), sorted(call[:4] for call in it.calls))
+            for it in found
+        ]
+
+    count, quick = answers()
+    monkeypatch.setattr(routines, "outline", lambda *_: None)
+    assert count > 20 and answers() == (0, quick)
 
 
 CHOSEN = """#define APART __attribute__((noipa))
