@@ -2,15 +2,17 @@ PYTHON ?= python3
 VENV := .venv
 TOOLCHAIN := build/toolchain/installed
 PRODUCT := $(shell find -L swlink -type f ! -name '*.pyc')
-PYTEST := $(VENV)/bin/pytest -q -n auto
+PYTEST = $(VENV)/bin/pytest -q -n auto --every $(EVERY)
 SEEDS ?= 300
+# Of each test's cases, take only every so many.
+EVERY ?= 1
 
-.PHONY: demo test test-zipapp test-old-ld lint bench differential real-code setup packages clean
+.PHONY: demo test test-zipapp test-old-ld lint bench soundness differential real-code setup packages clean
 
 demo: setup
 	$(VENV)/bin/python -m tests.benchmarks.demo
 
-test: setup build/python-oldest
+test: setup
 	$(PYTEST)
 
 # The end-to-end tests again, through the zipapp on the oldest Python. The newest has no bytecode in
@@ -32,6 +34,9 @@ lint: $(VENV)/installed
 bench: setup build/python-oldest dist/swlink.pyz
 	$(VENV)/bin/python -m tests.benchmarks.loads
 	$(VENV)/bin/python -m tests.benchmarks.speed
+
+soundness: setup
+	$(VENV)/bin/python -m tests.soundness.campaign --every $(EVERY)
 
 differential: setup
 	SWLINK_TEST_SEEDS=$(SEEDS) $(PYTEST) tests/end_to_end/test_differential.py \

@@ -1,6 +1,21 @@
+from collections import Counter
+
 import pytest
 
 from tests.support.workspace import Workspace
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every", type=int, default=1, help="take each n-th case of every test")
+
+
+def pytest_collection_modifyitems(config, items):
+    seen, kept = Counter(), []
+    for item in items:
+        test = item.path, item.originalname
+        kept += [item] * (seen[test] % config.getoption("every") == 0)
+        seen[test] += 1
+    items[:] = kept
 
 
 def pytest_terminal_summary(terminalreporter):

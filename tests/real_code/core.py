@@ -35,6 +35,8 @@ class Core(Memory):
     def __init__(self, path):
         super().__init__(path)
         self.decoded = {}
+        # Called before each instruction, with its address and the registers.
+        self.observer = None
 
     def set(self, register, value, fixed=False):
         """A scalar write keeps the register's upper three lanes."""
@@ -184,6 +186,8 @@ class Core(Memory):
         for _ in range(limit):
             if self.pc == DONE:
                 return self.r[0]
+            if self.observer:
+                self.observer(self.pc, self.r)
             if self.pc not in self.decoded:
                 body, at, _ = self.locate(self.pc, 4)
                 (self.decoded[self.pc],) = struct.unpack_from("<I", body, at)

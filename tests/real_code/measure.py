@@ -8,8 +8,11 @@ import sys
 import tempfile
 from collections import Counter
 
+from swlink.rewrite.survey import facts_of
 from tests.real_code.cases import CASES, run_cases, run_edges
-from tests.real_code.core import Core
+from tests.real_code.core import DONE, POISON, Core
+from tests.soundness.witness import Witness
+from tests.support.inprocess import open_program
 from tests.support.workspace import ROOT, Workspace
 
 REPOSITORY = "https://github.com/run-towards-the-future/LAMMPS-LMFF"
@@ -32,6 +35,33 @@ KINDS = ["GOT", "constant", "table", "writable"]
 ROW = "{:<26}{:<18}" + "{:>9}" * 8
 
 
+def hold_analysis(path):
+    """The analysis of an unpatched library, against the interpreter's run of it."""
+    witness, core = Witness(facts_of(open_program(path.read_bytes()))), Core(path)
+
+    def observe(address, registers):
+        if not witness.stack or (registers[26], registers[27], registers[0]) == (
+            DONE,
+            address,
+            POISON,
+        ):
+            witness.stack.clear()
+        witness.step(address, registers)
+        first = witness.stack[0]
+        depths[first.routine.entry] = max(
+            depths[first.routine.entry], first.at_entry[30] - registers[30]
+        )
+
+    depths, core.observer = Counter(), observe
+    run_cases(core, count=4)
+    bounds = [it for it in map(witness.facts.stacks.of, depths) if not it.doubts]
+    assert not witness.finish() and all(it.size >= depths[it.kernel] for it in bounds), (
+        witness.false
+    )
+    edges, values = witness.checked["edges"], witness.checked["values"]
+    print(f"  the analysis held for {edges} edges, {values} values and {len(bounds)} bounds")
+
+
 def measure(space, driver, title, line, modes, names=CASES):
     """Returns the main-memory loads executed, by mode."""
     totals, plain = {}, None
@@ -40,6 +70,8 @@ def measure(space, driver, title, line, modes, names=CASES):
         space.swlink("verify", "app")
         core, report = Core(space / "app"), space.report()
         results = run_cases(core, names)
+        if mode == "plain" and names is CASES:
+            hold_analysis(space / "app")
         loads = {kind: count for kind, (count, _) in core.traffic().items()}
         found = results, run_edges(core) if names is CASES else {}
         plain = plain or found
