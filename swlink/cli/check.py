@@ -20,7 +20,8 @@ def run(
     settings: Settings,
     request: Request,
 ) -> int:
-    files, title = open_files(paths, kernel, settings, request), " ".join(paths)
+    files = open_files(paths, kernel, settings, request)
+    title = f"{paths[0]} and {len(paths) - 1} more" if paths[2:] else " ".join(paths)
     for found in files:
         if found.kind == "executable" and found.parts[0].program.is_stripped:
             raise SwlinkError(

@@ -27,9 +27,12 @@ _LARGEST_LOG = 1 << 28
 
 
 def run(path: str, words: List[str], settings: Settings, request: Request) -> int:
+    words = [] if words == ["-"] else words
     for word in words:
         if not (_IN_A_FUNCTION.fullmatch(word) or _ADDRESS.fullmatch(word)):
-            raise UsageError(f"'{word}' is not an address in hexadecimal, such as 0x4ff0410128")
+            raise UsageError(
+                f"'{word}' is not an address in hexadecimal, such as 0x4ff0410128 or func+0x28"
+            )
     if not words and (not sys.stdin or sys.stdin.isatty()):
         raise UsageError("no address; give one, or pipe the job's log to standard input")
     explainer = _open(path, settings, request)

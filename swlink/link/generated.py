@@ -16,6 +16,11 @@ from swlink.names.launches import (
     proxy_fields,
 )
 
+_REQUIRE_COPY = """
+#ifndef SWLINK_COPY_PACK
+#error the header does not define SWLINK_COPY_PACK
+#endif
+"""
 _COPY = """
 #ifndef SWLINK_COPY_PACK
 #define SWLINK_COPY_PACK(to, from, bytes) \\
@@ -54,7 +59,11 @@ def table_source(slots: int) -> Source:
 def proxy_source(symbols: Sequence[str], copy_pack: Optional[str], line: LinkLine) -> Source:
     """In C, so that the slave compiler settles the calling convention."""
     header = ("-include", os.path.abspath(copy_pack), *_slave_flags(line)) if copy_pack else ()
-    return c_source("proxies.c", _COPY + "".join(map(_proxy, symbols)), ("-O2", *header))
+    return c_source(
+        "proxies.c",
+        _REQUIRE_COPY * bool(copy_pack) + _COPY + "".join(map(_proxy, symbols)),
+        ("-O2", *header),
+    )
 
 
 def _slave_flags(line: LinkLine) -> Iterator[str]:

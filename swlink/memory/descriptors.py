@@ -11,6 +11,7 @@ from swlink.memory.targets import EXACT
 from swlink.opcodes.instruction import SELECT
 from swlink.opcodes.table import DescriptorField
 from swlink.program.code import Listing
+from swlink.system.graphs import reachable
 
 _ALL = (1 << 64) - 1
 _DEEPEST = 120
@@ -41,19 +42,18 @@ class Descriptors:
         """`number` gives a value that is known otherwise. `is_intact` is asked of a reload."""
         self._listing, self._values = listing, values
         self._number, self._is_intact = number, is_intact
-        self._found: Dict[Tuple[Source, int], Optional[Bits]] = {}
+        self._found: Dict[Tuple[Source, int], Bits] = {}
         self._numbers: Set[int] = set()
 
     def field(self, descriptor: Value, field: DescriptorField) -> Optional[int]:
-        bits, mask = self._bits(descriptor, field.lane, 0) or Bits(), (1 << field.width) - 1
+        bits, mask = self._bits(descriptor, field.lane, 0), (1 << field.width) - 1
         return bits.ones >> field.shift & mask if bits.known >> field.shift & mask == mask else None
 
     def has_used(self, number: int) -> bool:
         """Whether the fields that were asked for were made from this number."""
         return number in self._numbers
 
-    def _bits(self, value: Value, lane: int, depth: int) -> Optional[Bits]:
-        """None for a path that comes back to a meeting unchanged, and so adds nothing."""
+    def _bits(self, value: Value, lane: int, depth: int) -> Bits:
         if value.number is not None:
             self._numbers.add(value.number)
             return Bits() if lane else _exactly(value.number)
@@ -63,11 +63,23 @@ class Descriptors:
             is_too_deep = depth > _DEEPEST
             self._found[key] = Bits() if is_too_deep else self._made(value.source, lane, depth + 1)
         bits = self._found[key]
-        if bits is None or not value.offset or lane:
+        if not value.offset or lane:
             return bits
         return _sum(bits, _exactly(value.offset))
 
-    def _made(self, source: Source, lane: int, depth: int) -> Optional[Bits]:
+    def _arrivals(self, meeting: Source) -> Set[Value]:
+        """A value that a loop spills and reloads comes back unchanged."""
+
+        def stored(value: Value) -> Set[Value]:
+            source = value.source
+            is_reload = source.kind == sources.RELOADED and not value.offset
+            is_intact = is_reload and self._is_intact(source)
+            return self._values.leaves(source.inputs[1]) if is_intact else set()
+
+        found = reachable(self._values.leaves(Value(meeting)), stored)
+        return {it for it in found if not stored(it)}
+
+    def _made(self, source: Source, lane: int, depth: int) -> Bits:
         given = self._values.inputs(source)
         known = None if lane else self._number(Value(source))
         if known is not None:
@@ -76,8 +88,8 @@ class Descriptors:
             return self._bits(given[1], lane, depth)
         found = self._listing.at(source.address) if source.kind == sources.COMPUTED else None
         if source.kind == sources.MERGED or (found and found.kind == SELECT):
-            choices = self._values.leaves(Value(source)) if not found else given[1:]
-            each = [self._bits(it, lane, depth) or Bits() for it in choices] or [Bits()]
+            choices = self._arrivals(source) if not found else given[1:]
+            each = [self._bits(it, lane, depth) for it in choices] or [Bits()]
             differing = 0
             for bits in each:
                 differing |= ~bits.known | bits.ones ^ each[0].ones
@@ -93,7 +105,7 @@ class Descriptors:
             )
         if found.operation == "fill lanes":
             return self._bits(given[0], 0, depth)
-        one, other = (self._bits(it, 0, depth) or Bits() for it in given[:2])
+        one, other = (self._bits(it, 0, depth) for it in given[:2])
         is_followed = not lane and found.scale == 1 and not found.is_narrow
         return _combined(found.operation, one, other) if is_followed else Bits()
 

@@ -46,14 +46,16 @@ class _Buffer(NamedTuple):
     offset: int
 
 
-def check_transfers(pointers: Pointers, origins: Origins, presumed: Set[int]) -> List[Checked]:
+def check_transfers(
+    pointers: Pointers, origins: Origins, presumed: Set[int], is_stack_in_ldm: bool
+) -> List[Checked]:
     """`presumed` are the kernels that may be none, so that their arguments prove nothing."""
     feasible = Feasible(pointers)
     by_address: Dict[int, List[_Check]] = {}
     for context in pointers.contexts.all:
         for transfer in transfers(pointers, context):
             by_address.setdefault(transfer.address, []).append(
-                _Check(pointers, origins, transfer, presumed)
+                _Check(pointers, origins, transfer, presumed, is_stack_in_ldm)
             )
     found = []
     for address, every in sorted(by_address.items()):
@@ -85,11 +87,17 @@ def check_transfers(pointers: Pointers, origins: Origins, presumed: Set[int]) ->
 
 class _Check:
     def __init__(
-        self, pointers: Pointers, origins: Origins, transfer: Transfer, presumed: Set[int]
+        self,
+        pointers: Pointers,
+        origins: Origins,
+        transfer: Transfer,
+        presumed: Set[int],
+        is_stack_in_ldm: bool,
     ):
         self._pointers, self._origins, self.transfer = pointers, origins, transfer
         self._context, self._program = transfer.context, pointers.facts.program
         self._trusts_host = bool(set(self._context.kernels) - presumed)
+        self._is_stack_in_ldm = is_stack_in_ldm
         self.unchecked: Set[str] = set()
         self._fields = Descriptors(
             pointers.facts.listing,
@@ -100,7 +108,11 @@ class _Check:
         self.sizes = self._numbers(transfer.size, "bytes")
 
     def memory(self, value: Value) -> str:
-        memories = to.memories(self._places(value))
+        places = self._places(value)
+        stacked = {it for it in places if it.region.kind in (to.STACK, to.VARIABLE_STACK)}
+        if stacked and not self._is_stack_in_ldm:
+            places = places - stacked | {to.FROM_HOST}
+        memories = to.memories(places)
         return memories.pop() if len(memories) == 1 else UNKNOWN
 
     def mistakes(self) -> Iterator[Mistake]:

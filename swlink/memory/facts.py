@@ -27,9 +27,10 @@ class MemoryFacts(Facts):
         kernel_names: Sequence[str] = (),
         declared_stacks: Mapping[int, int] = {},
         declared_heaps: Mapping[int, int] = {},
+        is_stack_in_ldm: bool = True,
     ) -> None:
         super().__init__(program, listing, kernel_names, declared_stacks)
-        self.declared_heaps = declared_heaps
+        self.declared_heaps, self._is_stack_in_ldm = declared_heaps, is_stack_in_ldm
         self.types = Types(program.debug)
         self.locals = Locals(program.debug, self.types)
 
@@ -50,15 +51,16 @@ class MemoryFacts(Facts):
         ):
             return []
         presumed = self.entries.kernels.keys() - self.entries.taken
-        return check_transfers(
-            self.pointers, self.origins, presumed if self.entries.kernels else set(self.roots)
-        )
+        presumed = presumed if self.entries.kernels else set(self.roots)
+        return check_transfers(self.pointers, self.origins, presumed, self._is_stack_in_ldm)
 
     @lazy
     def heaps(self) -> Dict[int, Heap]:
         """By kernel. A declared size stands for what has no bound, and is at least the rest."""
         heaps = Heaps(self.pointers) if self._calls(*ALLOCATORS) else None
         has_allocator = any(it.does in ALLOCATORS for it in self.program.runtime.values())
+        # Another file may have one. Until a stack is declared, that has the same doubt.
+        has_allocator |= bool(self.program.open_ends and self.declared_stacks)
         found = {}
         for entry, kernel in self.entries.kernels.items():
             heap = heaps.of(entry) if heaps else Heap()

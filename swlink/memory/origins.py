@@ -159,7 +159,7 @@ class Origins:
         if stop.source is sources.FRAME:
             start, local = self.on_stack(routine, first.offset) or (0, None)
             return local and (Named(local.name, local.type, is_object=True), -start)
-        if stop.source.kind == sources.FORMED:
+        if stop.source.kind == sources.FORMED or stop.source is sources.NUMBER:
             (target, *_) = self._pointers.of(stop.context, Value(stop.source, first.offset))
             symbol = (
                 self._pointers.variables.name(target.region) if target.region.is_object else None
@@ -196,7 +196,7 @@ class Origins:
             number = arguments.index(source.place) + 1 if source.place in arguments else 0
             start = "the kernel's argument" + (f" {number}" if number > 1 else "")
         elif source is sources.FRAME:
-            start, last = "a pointer on the stack", last._replace(steps=last.steps[1:])
+            start, last = "a local variable", last._replace(steps=last.steps[1:])
         elif source.kind == sources.THREAD_LOCAL:
             symbol = self._pointers.facts.symbol_at.get(source.address, 0)
             start = f"the thread-local {plain_name(self._program.symbols.name(symbol)) or 'data'}"

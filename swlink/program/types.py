@@ -74,6 +74,14 @@ class Types:
         structs = [self._type(it) for it in entries if _KINDS.get(tag(it)) == STRUCT]
         return within([*structs, *(self.of(it) for it in entries if attribute(it, "type"))])
 
+    def imported(self, unit: Any) -> List["Type"]:
+        """What <ctime> and its like bring into std, such as `tm`, whether it is used or not."""
+        entries = (it for it in unit.iter_DIEs() if tag(it) == "imported_declaration")
+        found = (
+            self._linked(it, "import") for it in entries if self.name(it.get_parent()) == "std"
+        )
+        return within(self._type(it) for it in found if it and tag(it) != "subprogram")
+
     def declaring(self, entry: Any, name: str) -> Any:
         """The entry that has an attribute: this one, or the declaration that it completes."""
         for _ in range(4):

@@ -15,6 +15,7 @@ from swlink.opcodes.instruction import STORE
 
 Entry = Dict[str, Any]
 POINTER = "pointer"
+_MOST_GIVERS = 2
 
 
 class Row(NamedTuple):
@@ -117,8 +118,10 @@ def _pointer_row(facts: MemoryFacts, reach: Reach) -> Row:
 
 
 def _origin(facts: MemoryFacts, reach: Reach) -> Origin:
-    context = reach.contexts[0]
-    return facts.origins.describe(context, context.routine.values.accesses[reach.address].target)
+    target = reach.contexts[0].routine.values.accesses[reach.address].target
+    first, *others = (facts.origins.describe(it, target) for it in reach.contexts[:_MOST_GIVERS])
+    givers = dict.fromkeys(filter(None, (it.giver for it in (first, *others))))
+    return first._replace(giver=" or ".join(givers))
 
 
 def _symbol(facts: MemoryFacts, access: Access) -> Optional[str]:

@@ -114,15 +114,16 @@ def _accesses(before: Entry, old: Entry, now: Entry, kernel: Entry) -> Iterator[
         readable = demangle(filter(None, (access.get("symbol") for access in had + has)))
         earlier, later = _by_key(had, readable), _by_key(has, readable)
         more = Counter({it: len(each) - len(earlier.get(it, ())) for it, each in later.items()})
-        # A variable may just have a new name, so a new origin counts where there are no fewer.
-        is_new = key != "accesses" and len(has) == len(had) and _depths(has) > _depths(had)
+        # A variable may just have a new name, so a new origin counts only by its depth.
+        is_new = key != "accesses" and _depths(has) > _depths(had)
         if len(has) > len(had) or is_new:
             lines = (
                 f"  +{n} {_spelled(it, later[it], earlier.get(it, []))}"
                 for it, n in more.items()
                 if n > 0
             )
-            yield "\n".join([f"has more {noun}: {len(had)} -> {len(has)}", *lines])
+            change = "more" if len(has) > len(had) else "deeper"
+            yield "\n".join([f"has {change} {noun}: {len(had)} -> {len(has)}", *lines])
             continue
         for it, each in later.items():
             was, is_now = _depths(earlier.get(it, each)), _depths(each)

@@ -12,6 +12,8 @@ from swlink.report.answers import TYPES, Answer
 from swlink.report.layouts import difference, layouts
 from swlink.system.lazy import lazy
 
+# Different lambdas bear the same name.
+_LAMBDA = "<lambda"
 _WITH_G = "compile both sides with -g (not -g1)"
 _WHOLE_CLASSES = "compile both sides with -femit-class-debug-always"
 
@@ -22,7 +24,7 @@ def compare_types(facts: MemoryFacts, kernels: List[int]) -> List[Answer]:
 
 
 def _is_the_systems(name: str) -> bool:
-    return name.startswith(("_", "std::"))
+    return name.startswith(("_", "std::")) or _LAMBDA in name
 
 
 def _structs(kinds: List[Type]) -> Dict[str, Type]:
@@ -56,16 +58,22 @@ class _Sides:
             return
         taken = list(map(facts.types.of, _parameters(entry)))
         typed = _structs(within(taken))
-        # A `void *` may point to any struct of the kernel's file, but for the libraries'.
-        is_open = any(
-            it.kind == types.POINTER and it.target.kind == types.VOID for it in within(taken)
-        )
-        others = {
-            it: kind
-            for it, kind in self._defined(entry.cu).items()
-            if is_open and not _is_the_systems(it)
-        }
         takers = facts.entries.by_host.get(kernel, ())
+        # Of a function in an object that nothing starts, only a kernel's own form counts.
+        is_presumed = bool(self._program.open_ends) and not takers
+        pointers = (taken if len(taken) == 1 else []) if is_presumed else within(taken)
+        is_open = any(it.kind == types.POINTER and it.target.kind == types.VOID for it in pointers)
+        # A plain spawn's argument may also be taken as a number, and cast.
+        is_open |= [(it.kind, it.size) for it in taken] == [(types.SCALAR, 8)] and not is_presumed
+        others: Dict[str, Type] = {}
+        for unit in debug.units_holding(facts.graph.reached([kernel])) if is_open else ():
+            others = {**self._users_own(unit), **others}
+        others.update(self._users_own(entry.cu) if is_open else {})
+        if any(
+            it.kind == types.POINTER and it.target.kind == types.STRUCT and not it.target.name
+            for it in taken
+        ):
+            yield Answer(TYPES, "a struct with no name was not compared", "name it", is_doubt=True)
         launchers = list(filter(self._has_types, debug.units_holding(takers)))
         if (typed or others) and not (
             launchers if takers else any(map(self._has_types, self._hosts))
@@ -76,10 +84,20 @@ class _Sides:
         for name, slave in sorted({**others, **typed}.items()):
             yield from self._of_struct(slave, launchers, name in typed, name in direct)
 
+    def _users_own(self, unit: Any) -> Dict[str, Type]:
+        """A `void *` may point to any struct of the kernel's files, but for the libraries'."""
+        imported = _structs(self._facts.types.imported(unit))
+        defined = self._defined(unit).items()
+        return {it: kind for it, kind in defined if not _is_the_systems(it) and it not in imported}
+
     def _of_struct(
         self, slave: Type, launchers: List[Any], is_taken: bool, is_direct: bool
     ) -> Iterator[Answer]:
         name = slave.name
+        if _LAMBDA in name:
+            skipped = "a lambda's captures were not compared"
+            yield Answer(TYPES, skipped, "use a struct with operator()", is_doubt=True)
+            return
         own = self._versions(launchers, name)
         hosts = own or self._versions(self._hosts, name)
         slaves = self._versions(self._slaves, name) if slave.is_only_declared else [slave]
@@ -98,9 +116,7 @@ class _Sides:
             and not _is_the_systems(name)
             and (is_direct or (is_taken and slave.is_polymorphic))
         ):
-            fix = (
-                _WHOLE_CLASSES if slave.is_polymorphic else "let both sides include its definition"
-            )
+            fix = _WHOLE_CLASSES if slave.is_polymorphic else "let both sides use one definition"
             yield Answer(TYPES, f"no host code with -g defines {name}", fix, is_doubt=True)
 
     def _of_variables(self) -> Iterator[Answer]:

@@ -55,9 +55,11 @@ class Explainer:
     def in_function(self, name: str, offset: int) -> List[int]:
         functions = self.program.function_addresses
         require_known("explain", [name], "slave function", functions)
-        return sorted(
-            {it + offset for symbol in match([name], functions).symbols for it in functions[symbol]}
-        )
+        starts = {it for symbol in match([name], functions).symbols for it in functions[symbol]}
+        found = sorted(it + offset for it in starts if self.program.code.holds(it + offset & ~3))
+        if not found:
+            raise SwlinkError(f"{name}+{offset:#x} is past the slave code; check the offset")
+        return found
 
     def explain(self, addresses: List[int]) -> Iterator[str]:
         program = self.program

@@ -15,11 +15,11 @@ from swlink.report.collect import Collected
 from swlink.report.kernels import Kernel, Study
 from swlink.report.style import BOLD, PLAIN, RED, Line, View, clipped, first_rows
 from swlink.report.verdicts import heap_cause, heap_fix, stack_doubts, unknown_words
-from swlink.rewrite.fits import DOES_NOT_FIT, MAY_FIT, spelled_sum
+from swlink.rewrite.fits import DOES_NOT_FIT, FITS, MAY_FIT, spelled_sum
 from swlink.system.console import counted
 
 _CHAIN_LINKS, _ACCESS_ROWS, _KERNELS = 8, 8, 8
-_COLUMN_WIDTH, _GIVER_WIDTH = 56, 24
+_COLUMN_WIDTH, _GIVER_WIDTH = 56, 48
 
 
 def kernel_lines(found: Collected, view: View) -> Iterator[Line]:
@@ -59,7 +59,8 @@ def _fit(study: Study, kernel: Kernel) -> Iterator[Line]:
     is_over = verdict == DOES_NOT_FIT
     yield (
         RED if is_over else BOLD,
-        f"Kernel {clipped(kernel.demangled)}: {verdict.upper() if is_over else verdict}",
+        f"Kernel {clipped(kernel.demangled)}: {verdict.upper() if is_over else verdict}"
+        + ", as far as these files go" * bool(verdict == FITS and study.program.open_ends),
     )
     rest = (
         ""
@@ -222,11 +223,11 @@ def _remedy(row: Row, can_patch: bool, fits: bool) -> str:
     if row.kind in (CONSTANT, TABLE) and can_patch and (fits or not row.size):
         return "it is read-only; link with --tables."
     if row.pattern == FIXED and row.is_store:
-        return "it is one place; keep it in a local variable, and store it after the loop."
+        return "it is one place; if nothing else reads it, store it once, after the loop."
     if row.pattern == FIXED:
-        return "it does not change in the loop; read it once, before it."
+        return "if it does not change in the loop, read it once, before it."
     if row.pattern == IN_ORDER:
-        return "it is walked in order; move a block at a time by DMA."
+        return "the loop walks it; move a block at a time by DMA."
     if fits:
         return "it is small enough for the LDM; keep a copy there (__thread_local)."
     return "it is accessed out of order; fetch the blocks that it needs by DMA, or cache them."

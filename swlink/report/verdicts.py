@@ -9,9 +9,10 @@ from swlink.memory.facts import MemoryFacts
 from swlink.memory.findings import dma_findings, places_of
 from swlink.names.demangle import plain_name
 from swlink.opcodes.runtime import STDIO
-from swlink.program.program import ANOTHER_FILES, UNDEFINED_CODE
+from swlink.program.program import ANOTHER_FILES, UNDEFINED_CODE, UNDEFINED_DATA
 from swlink.report.answers import DMA, FIT, SIDES, WORDS, Answer
 from swlink.rewrite.fits import DOES_NOT_FIT, FITS, Fit, too_large
+from swlink.system.console import first_few
 
 _MOST_DOUBTS = 5
 
@@ -106,6 +107,20 @@ def _code_answers(facts: MemoryFacts, entry: int, title: str) -> Iterator[Answer
 def program_answers(facts: MemoryFacts) -> Iterator[Answer]:
     hazards = find_hazards(facts)
     yield from [Answer(SIDES, it, is_doubt=True) for it in hazards] or [Answer(SIDES)]
+    symbols = facts.program.symbols
+    homes = (
+        {it: symbols.section(it) for it in set(facts.symbol_at.values())}
+        if facts.program.open_ends
+        else {}
+    )
+    foreign = sorted(
+        plain_name(symbols.name(it))
+        for it, home in homes.items()
+        if home and home.name == UNDEFINED_DATA
+    )
+    if foreign:
+        cause = f"data that is in none of the files may take LDM: {first_few(foreign)}"
+        yield Answer(FIT, cause, "add its object, or check the linked program", is_doubt=True)
     yield from (Answer(DMA, it.text, address=it.address) for it in dma_findings(facts))
     for transfer in facts.transfers:
         yield from (

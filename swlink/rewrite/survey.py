@@ -56,7 +56,9 @@ def facts_of(
     if not program.listing:
         return None
     stacks, heaps = (declared(program, needs) for needs in (settings.stack, settings.heap))
-    return MemoryFacts(program, program.listing, kernel_names, stacks, heaps)
+    return MemoryFacts(
+        program, program.listing, kernel_names, stacks, heaps, not settings.no_ldm_stack
+    )
 
 
 def survey(

@@ -36,6 +36,7 @@ class Finished(NamedTuple):
     @property
     def complaint(self) -> str:
         lines = os.fsdecode(self.stderr).strip().splitlines()
+        lines = [it for it in lines if "error:" in it] or lines
         return lines[0] if lines else f"exit status {self.status}"
 
 

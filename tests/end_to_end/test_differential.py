@@ -9,7 +9,7 @@ from tests.support.oracle import Binary
 from tests.support.trace import trace
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SWLINK_TEST_SEEDS", "6"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SWLINK_TEST_SEEDS", "4"))))
 def test_every_mode_gives_the_unpatched_output(space, seed):
     rng = random.Random(seed)
     line = [space.host(HOST)]

@@ -59,6 +59,12 @@ def test_what_depends_on_a_flag_or_on_data_is_no_alarm(space, level):
     assert "not checked in full" in space.swlink("check", "--strict", "app").stdout
 
 
+def test_without_an_ldm_stack_a_local_buffer_is_in_main_memory(space):
+    build(space, program("io, stack, 64, &reply", is_direct=True))
+    space.swlink("check", "app")
+    assert "LDM end" in space.swlink("check", "--no-ldm-stack", "app", status=1).stdout
+
+
 GRAB = "APART void *grab(long n) { return ldm_malloc(n * 8); }\nvoid go(long *io) { %s }"
 HEAPS = {
     "grab(100); grab(28);": 1024,

@@ -31,6 +31,11 @@ def test_without_debug_information_a_row_gives_offsets(space):
     assert "through the kernel's argument, +16" in space.swlink("report", "app").stdout
 
 
+def test_a_static_variable_goes_by_its_name(space):
+    build(space, "static volatile long count; void go(long *io) { count = 1; }")
+    assert "store  count  loops 0" in space.swlink("report", "app").stdout
+
+
 def test_none_is_said_only_where_nothing_is_unknown(space):
     build(space, "__thread_local long t[8]; void go(long *io) { t[(long)io & 7] = 1; }")
     assert "main-memory accesses: none\n" in space.swlink("report", "app").stdout
@@ -82,6 +87,11 @@ def test_objects_are_taken_together(space):
     varies = {it["demangled"]: it["variable_frame"] for it in space.report(slave)["functions"]}
     assert varies == {"go": False, "grows": True}
     assert "deep.c:1" in space.swlink("explain", callee, "deep+4").stdout
+
+
+def test_data_of_another_object_may_take_ldm(space):
+    objects = compile_both(space, "extern long big[]; void go(long *io) { big[*io] = 1; }")
+    assert "may take LDM: big" in space.swlink("check", "--strict", *objects, status=1).stderr
 
 
 def test_drift_is_found_before_the_link(space):

@@ -120,6 +120,18 @@ def test_the_documented_dma_copy(space, form):
     assert space.execute() == "3 1"
 
 
+def test_a_copy_header_gets_the_lines_flags_and_its_errors_are_shown(space):
+    space.write("deep/copy.h", "#define SWLINK_COPY_PACK COPY\n")
+    space.write("pack.h", "#include <copy.h>\n")
+    host = """#include <tuple_spawn.hpp>
+    void slave_k(int); int main() { athread_init(); athread_spawn_tupled(slave_k, 1); }"""
+    line, options = [space.host(host), space.slave("void k(int) {}")], ["--copy-pack", "pack.h"]
+    assert "#include <copy.h>" in space.link(*line, options=options, status=1).stderr
+    space.link(*line, "-I", "deep", "-DCOPY=__builtin_memcpy", options=options)
+    space.write("pack.h", "")
+    assert "does not define" in space.link(*line, options=options, status=1).stderr
+
+
 def test_the_documented_parallel_for(space):
     space.write("loops.hpp", documented("// loops.hpp"))
     host, slave = (documented(f"// {side}.cpp, with loops.hpp") for side in ("host", "slave"))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.kernels import HEAD, build, kernel
+from tests.support.kernels import HEAD, build, compile_both, kernel
+from tests.support.oracle import Binary
 
 RECURSION = """APART long down(long n) { volatile long a = n; return n ? down(n - 1) + a : 0; }
 APART long middle(long n) { return down(n) + 1; }
@@ -76,6 +77,7 @@ DRIFT = {
 USES = {
     "argument": ("void go(struct P *p) { *(char *)p = 0; }", "struct P given;"),
     "void": ("void go(const void *v) { *(struct P *)v = (struct P){0}; }", "struct P given;"),
+    "number": ("void go(long v) { ((struct P *)v)->x = 1; }", "struct P given;"),
     "variable": (
         "extern struct P params; void go(long *io) { *io = *(char *)&params; }",
         "struct P params;",
@@ -97,7 +99,7 @@ def test_drift_is_a_finding_with_both_layouts(space, name):
     assert "struct P differs" in said and "host" in said and "slave" in said
 
 
-@pytest.mark.parametrize("use", ["void", "variable"])
+@pytest.mark.parametrize("use", ["void", "number", "variable"])
 def test_drift_that_no_parameter_shows(space, use):
     assert "struct P differs" in drift(space, "int x;", "long x;", use)
 
@@ -126,7 +128,13 @@ BASE = "volatile long g; void go(volatile long *io) { %s }"
 WORSE = {
     "deeper loop": (BASE % "g = 1;", BASE % (LOOP % ("i", "i", "i") + "g = 1;")),
     "bound": (BASE % "", BASE % "volatile char a[(long)io & 8 | 1]; *a = 1;"),
-    r"io[": (BASE % "", BASE % (LOOP % ("i", "i", "i") + "io[i] = 1;")),
+    "deeper pointer": (
+        BASE % (LOOP % ("i", "i", "i") + "io[i] = io[0];"),
+        (BASE % (LOOP % ("i", "i", "i") + LOOP % ("j", "j", "j") + "io[j] = 1;")).replace(
+            "io", "p"
+        ),
+    ),
+    "io[": (BASE % "", BASE % (LOOP % ("i", "i", "i") + "io[i] = 1;")),
 }
 
 
@@ -143,6 +151,17 @@ def test_an_error_in_the_baseline_gives_its_line(space):
     build(space, BASE % "")
     done = space.swlink("check", "--baseline", "-", "app", input='{\n"files":\n[,', status=None)
     assert done.returncode and "line 3" in done.stderr
+
+
+def test_a_unit_that_cannot_be_read_costs_no_other_its_lines(space):
+    host, slave = compile_both(space, "void go(long *io) { io[1] = io[2]; }")
+    binary = Binary(space / host)
+    abbreviations = binary.section(".debug_abbrev")
+    start = abbreviations["sh_offset"]
+    binary.data[start : start + abbreviations["sh_size"]] = b"\x7f" * abbreviations["sh_size"]
+    binary.save(space / host)
+    space.link(host, slave)
+    assert "slave.c:3" in space.swlink("explain", "app", "go+0").stdout
 
 
 def test_explain_reads_addresses_as_logs_print_them(space):

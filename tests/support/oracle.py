@@ -3,6 +3,7 @@
 import re
 import struct
 from collections import Counter
+from functools import cached_property
 from io import BytesIO
 
 from elftools.elf.elffile import ELFFile
@@ -27,8 +28,12 @@ class Binary:
     def section(self, name):
         return self.elf.get_section_by_name(name)
 
+    @cached_property
+    def _symbols(self):
+        return self.section(".symtab")
+
     def symbol(self, name):
-        found = self.section(".symtab").get_symbol_by_name(name)
+        found = self._symbols.get_symbol_by_name(name)
         return found[0] if found else None
 
     def address(self, name):
