@@ -111,7 +111,8 @@ class Values:
         # The address that it makes, or None if that cannot be told.
         self.formed: Dict[int, Optional[int]] = {}
         self.stack_pointers: Dict[int, Value] = {}
-        self.unknown_words: Set[int] = set()
+        # With the values of the registers that each may name.
+        self.unknown_words: Dict[int, List[Value]] = {}
         # The registers before each call, jump and DMA, and the slots that a callee may read.
         self.handed_over: Dict[int, State] = {}
         self.sources: Dict[Tuple[str, int, Place], Source] = {}
@@ -337,7 +338,7 @@ class Values:
 
     def _opaque(self, address: int, found: Instruction, state: State) -> None:
         if not found.name or found.width:
-            self.unknown_words.add(address)
+            self.unknown_words[address] = [state[it] for it in found.named_registers]
         if found.width:
             self.accesses[address] = Access(state[found.base], None)
         for register in found.named_registers:

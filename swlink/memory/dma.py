@@ -61,7 +61,15 @@ def check_transfers(
     for address, every in sorted(by_address.items()):
         running = [it for it in every if feasible.can_run(it.transfer.context, address)]
         checks = running or every
-        mistakes = {(it.cause, it.caller): it for check in running for it in check.mistakes()}
+        mistakes = {}
+        for check in running:
+            for it in check.mistakes():
+                if not it.caller or feasible.is_unguarded(
+                    check.transfer.context, address, it.caller
+                ):
+                    mistakes[it.cause, it.caller] = it
+                else:
+                    check.unchecked.add(ENDS)
         ends = [
             {check.memory(getattr(check.transfer, end)) for check in checks}
             for end in ("main", "local")
@@ -121,7 +129,16 @@ class _Check:
 
     def _mistake(self, cause: str, fix: str, *values: Optional[Value]) -> Mistake:
         """`values` are those at fault."""
-        calls = (self._origins.passed_at(self._context, it) for it in values if it)
+        context, size = self._context, self.transfer.size
+        calls = [self._origins.passed_at(context, it) for it in values if it]
+        # A length cannot be traced through a narrow slot, where -O0 keeps an int.
+        if (
+            size
+            and size in values
+            and size.number is None
+            and not self._pointers.contexts.is_start(context)
+        ):
+            calls += (call.address for _, call in context.callers)
         return Mistake(cause, fix, next(filter(None, calls), None))
 
     def _places(self, value: Value) -> Set[Target]:
@@ -211,7 +228,8 @@ class _Check:
                 "round it and the buffers up",
                 self.transfer.size,
             )
-        self.unchecked.update([] if self.sizes else [LENGTH])
+        if not self.sizes or any(size % 4 or size < 0 for size in self.sizes):
+            self.unchecked.add(LENGTH)
         for end in (self.transfer.main, self.transfer.local):
             places = self._places(end)
             # A frame and a block of the heap start at a multiple of 8.
@@ -225,6 +243,8 @@ class _Check:
                     "start the transfer at a multiple of 4 bytes",
                     end,
                 )
+            elif any(skew for skew, it in zip(skews, places) if it.is_exact):
+                self.unchecked.add(ENDS)
 
     def _overrun(self) -> Iterator[Mistake]:
         """Only in mode 0 is the LDM end as long as the length says."""
@@ -262,7 +282,7 @@ class _Check:
         if region.kind == to.STACK and region.context:
             start, local = self._origins.on_stack(region.context.routine, offset) or (0, None)
             return local and _Buffer(local.name, local.type.size, offset - start)
-        if region.kind == to.HEAP and region.context:
+        if region.kind == to.HEAP and region.context and offset >= 0:
             (call, *_) = (it for it in region.context.routine.calls if it.address == region.start)
             asked = call.state[self._pointers.facts.machine.convention.arguments[0]]
             sizes = to.exact_numbers(self._pointers.of(region.context, asked))

@@ -46,6 +46,8 @@ def follow_pointers(facts: Facts) -> Pointers:
         for number, call in enumerate(pointers.contexts.calls(context)):
             if pointers.contexts.runtime(call) or _is_unseen(pointers, context, call):
                 pointers.start(_call, pointers, context, number)
+        for address in context.routine.values.unknown_words:
+            pointers.start(_unknown_word, pointers, context, address)
         for transfer in transfers(pointers, context):
             pointers.start(_transfer, pointers, transfer)
     pointers.settle()
@@ -95,6 +97,16 @@ def _store(pointers: Pointers, context: Context, address: int) -> Iterable[Targe
     if is_float or found.width < POINTER_BYTES:
         stored = {it if it.region == to.NUMBERS else ANY_NUMBER for it in stored}
     pointers.store(context, places, found.width, stored)
+    return ()
+
+
+def _unknown_word(pointers: Pointers, context: Context, address: int) -> Iterable[Target]:
+    """It may be an atomic store, through any register that it names."""
+    for value in context.routine.values.unknown_words[address]:
+        regions = {it.region for it in pointers.read(context, value)}
+        pointers.store(
+            context, {Target(it) for it in regions if it.memory == LOCAL}, None, {ANYWHERE}
+        )
     return ()
 
 

@@ -1,7 +1,9 @@
 """Whether a word can run in a context. `move(a, b, is_put)` makes only one of its two calls."""
 
-from typing import Callable, Dict, List, Sequence, Set
+from typing import Callable, Dict, List, Sequence, Set, Tuple
 
+from swlink.analysis import values as sources
+from swlink.analysis.values import NUMBER, Source, Value
 from swlink.memory import targets as to
 from swlink.memory.contexts import Context
 from swlink.memory.pointers import Pointers
@@ -33,6 +35,53 @@ class Feasible:
 
         above = reachable([context], callers) if self._is_open(context, address) else ()
         return any(it.is_root or it.is_pointed_at for it in above)
+
+    def is_unguarded(self, context: Context, address: int, call: int) -> bool:
+        """Whether what `call` passes gets to a word, past no test that may keep it away."""
+
+        def callers(step: Tuple[Context, int]) -> List[Tuple[Context, int]]:
+            goes_on = step[1] != call and not self._is_guarded(*step)
+            return [(it, its.address) for it, its in step[0].callers if goes_on]
+
+        return any(at == call for _, at in reachable([(context, address)], callers))
+
+    def _is_guarded(self, context: Context, address: int) -> bool:
+        routine = context.routine
+        goal = routine.block_at(address)
+        onward = {it: self._successors(context, it) for it in routine.blocks if it != goal}
+        before: Dict[int, List[int]] = {}
+        for start, successors in onward.items():
+            for successor in successors:
+                before.setdefault(successor, []).append(start)
+        leading = reachable([goal or 0], lambda it: before.get(it, ()))
+
+        def is_guard(start: int) -> bool:
+            ways = onward.get(start, ())
+            is_fork = len(ways) > 1 and not leading.issuperset(ways)
+            return is_fork and not self._tests_only_data(context, start)
+
+        def passing(start: int) -> Sequence[int]:
+            return () if is_guard(start) else [it for it in onward.get(start, ()) if it in leading]
+
+        return goal not in reachable([routine.entry], passing)
+
+    def _tests_only_data(self, context: Context, start: int) -> bool:
+        """As `if (n > 0)` does, where n is the host's. Then some run can go either way."""
+        values, addresses = context.routine.values, context.routine.blocks[start].addresses
+        if not addresses or self._at(addresses[-1]).kind != CONDITIONAL:
+            return False
+
+        def parts(source: Source) -> List[Source]:
+            given = values.inputs(source)[source.kind == sources.RELOADED :]
+            return [] if source.kind == sources.LOADED else [it.source for it in given]
+
+        tested = values.after[start][self._at(addresses[-1]).first].source
+        leaves = [it for it in reachable([tested], parts) if not parts(it) and it is not NUMBER]
+        if any(it.kind != sources.ENTRY for it in leaves):
+            return False
+        given = [self._pointers.of(context, Value(it)) for it in leaves]
+        kinds = {it.region.kind for targets in given for it in targets}
+        return kinds <= {to.HOST, to.NUMBER} and not any(map(to.exact_numbers, given))
 
     def _is_open(self, context: Context, address: int) -> bool:
         routine = context.routine

@@ -113,8 +113,8 @@ class Heaps:
                     heappush(pending, successor)
         return leaving
 
-    def _on_edge(self, context: Context, block: int, successor: int, held: Held) -> Held:
-        """Where `if (p)` finds a null pointer, its block is not held."""
+    def _on_edge(self, context: Context, block: int, successor: int, held: Held) -> Optional[Held]:
+        """While the heap has room, no result of ldm_malloc is null."""
         addresses = context.routine.blocks[block].addresses
         branch = self._pointers.facts.listing.at(addresses[-1]) if addresses else None
         if (
@@ -125,7 +125,8 @@ class Heaps:
             return held
         is_null = (successor == addresses.stop) == (branch.operation == "unless zero")
         tested = context.routine.values.after[block][branch.first]
-        return self._release(context, tested, None, held) if is_null else held
+        kinds = {it.region.kind for it in self._pointers.of(context, tested)}
+        return None if is_null and kinds == {to.HEAP} else held
 
     def _call(self, context: Context, call: Call, held: Held) -> Optional[Held]:
         known = self._contexts.runtime(call)
@@ -156,9 +157,7 @@ class Heaps:
             after = _either(after, self._run(callee, held))
         return after
 
-    def _release(
-        self, context: Context, pointer: Value, sizes: Optional[List[int]], held: Held
-    ) -> Held:
+    def _release(self, context: Context, pointer: Value, sizes: List[int], held: Held) -> Held:
         """Only the start of a block that is held, with that block's size, gives room back."""
         targets = self._pointers.of(context, pointer)
         starts = {it.region for it in targets if it.region.kind == to.HEAP and it[1:] == (0, True)}
@@ -167,9 +166,9 @@ class Heaps:
         each = {tuple(self._sizes.get(it, ())) for it in starts}
         is_one = len(starts) == 1 and others <= {to.NUMBERS}
         # Buffers that are swapped have one size, so it does not matter which is freed first.
-        is_any = sizes is not None and len(each) == 1 and not others
-        if not blocks or not (is_one or is_any) or sizes not in (None, self._sizes[blocks[0]]):
+        is_any = len(each) == 1 and not others
+        if not blocks or not (is_one or is_any) or sizes != self._sizes[blocks[0]]:
             return held
         rest = held.blocks - {blocks[0]}
-        freed = self._sizes[blocks[0]][0] if sizes and not others else 0
+        freed = sizes[0]
         return Held(min(max(held.size - freed, 0), sum(self._sizes[it][-1] for it in rest)), rest)

@@ -103,7 +103,11 @@ class Origins:
             trail.append(Stop(context, source, (step, *later)))
             choices = self._choices(context, source)
             fresh = [it for it in choices if (it[0], it[1].source) not in seen]
-            following = max(fresh, key=lambda it: self._merit(*it), default=None)
+            following = max(
+                fresh,
+                key=lambda it: (self._merit(*it), it[1].source is not sources.NUMBER),
+                default=None,
+            )
             is_load = source.kind == sources.LOADED or (
                 source.kind == sources.RELOADED and following and following[1] != source.inputs[1]
             )

@@ -324,9 +324,10 @@ class Pointers:
         for caller, call in context.callers:
             slots, offset = call.state.slots, (place.offset or 0) - call.depth
             if not place.is_exact or offset in slots:
-                values = (
-                    [slots[offset]] if place.is_exact else [] if call.is_tail else slots.values()
-                )
+                values = [slots[offset]] if place.is_exact else list(slots.values())
+                if call.is_tail and not place.is_exact:
+                    values = [it for at, it in slots.items() if at >= 0]
+                    found |= self.start(self._stack_arguments, caller, place, width)
                 passed = frozenset().union(*(self.read(caller, value) for value in values))
                 found |= as_read(Span(0, 8), passed, Span(0, 8 if place.is_exact else None), width)
             elif offset < 0:

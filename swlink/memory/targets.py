@@ -128,7 +128,7 @@ def subtract(one: Target, other: Target) -> Target:
     if other.region in (NUMBERS, one.region) and other.region.kind in (NUMBER, *_OBJECTS):
         start = one if other.region == NUMBERS else one._replace(region=NUMBERS)
         return add(start, number(-(other.offset or 0)) if other.is_exact else ANY_NUMBER)
-    if other.region.is_object:
+    if other.region.is_object or (other.region.kind == DIFFERENCE and one.region == NUMBERS):
         return Target(Region(DIFFERENCE))
     return _SCRAMBLED if one.region == NUMBERS else add(one, other)
 
@@ -193,6 +193,8 @@ def compute(operation: str, is_narrow: bool, one: Target, other: Target) -> List
     if are_numbers:
         is_natural = all(it.offset is not None and it.offset >= 0 for it in (one, other))
         return [Target(NUMBERS, 0) if is_natural and operation != "or not" else ANY_NUMBER]
+    if DIFFERENCE in (one.region.kind, other.region.kind):
+        return [Target(Region(DIFFERENCE))]
     # Aligning a pointer keeps it in its object. So does setting a bit, as __uncached does.
     pointers = [it for it in (one, other) if it.region != NUMBERS]
     if operation in ("and", "and not", "or", "rotate left") and len(pointers) == 1:

@@ -59,6 +59,30 @@ def test_what_depends_on_a_flag_or_on_data_is_no_alarm(space, level):
     assert "not checked in full" in space.swlink("check", "--strict", "app").stdout
 
 
+GUARDS = {
+    "(((long)to | bytes) & 3) == 0": "(char *)tile + 2, io, 32, 0",
+    "flag == 'g'": "io, tile, 32, 'p'",
+    "to == tile": "buffer, io, 32, 0",
+    "reply": "io, tile, 32, 0",
+    "bytes % flag == 0": "tile, io, 30, 4",
+}
+GUARDED = """APART void fetch(void *to, void *from, int bytes, char flag) {
+  if (%s) CRTS_dma_get(to, from, bytes); }
+void go(int *io) { fetch(%s); }"""
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("guard", GUARDS)
+def test_a_helper_that_guards_its_call_raises_no_alarm(space, guard, level):
+    build(space, HEAD + GUARDED % (guard, GUARDS[guard]), [level, "-g"])
+    space.swlink("check", "app")
+
+
+def test_a_test_of_the_hosts_data_is_no_guard(space):
+    build(space, HEAD + GUARDED % ("bytes > 0", "io, tile, *io, 0"))
+    assert "swapped" in space.swlink("check", "app", status=1).stdout
+
+
 def test_without_an_ldm_stack_a_local_buffer_is_in_main_memory(space):
     build(space, program("io, stack, 64, &reply", is_direct=True))
     space.swlink("check", "app")
@@ -72,6 +96,11 @@ HEAPS = {
     "for (long i = 0; i < io[0]; ++i) ldm_free(grab(16), 128);": 128,
     "for (long i = 0; i < io[0]; ++i) grab(16);": None,
     "grab(io[0]);": None,
+    "void *a = grab(100), *volatile p = *io ? a : 0; if (!p) grab(28);": 1024,
+    "for (long i = 0; i < io[0]; ++i) { void *p = grab(16); if (p) ldm_free(p, 128); }": 128,
+    "void *first = 0; for (long i = 0; i < io[0]; ++i) { void *p = grab(16); "
+    "if (!first) first = p; else ldm_free(p, 128); } io[1] = (long)first;": None,
+    "long n = 1; __sync_lock_test_and_set(&n, 500); grab(*(volatile long *)&n);": None,
 }
 
 

@@ -19,6 +19,8 @@ TRAPS = {
     "a call on a path that is not known": "static const int d[] = {0, &&b - &&a}; keep(tile); "
     "goto *(&&a + d[p->n > 0]); a: return; b: seventh(1, 2, 3, 4, 5, 6, p->y); "
     "keep(p->y); *kept = 1;",
+    "a select with no branch": "long l = (long)tile, m = (long)p->y; "
+    "*(double *)(l + (-(p->n > 0) & (m - l))) = 1;",
     "a shifted pointer": "double *q = p->n ? (double *)((long)p->y >> 3 << 3) : tile; *q = 1;",
 }
 HELPERS = """APART void touch(void) { __asm__("" ::: "memory"); }
