@@ -6,14 +6,19 @@ PYTEST = $(VENV)/bin/pytest -q -n auto --every $(EVERY)
 SEEDS ?= 300
 # Of each test's cases, take only every so many.
 EVERY ?= 1
+# Many programs each, at several levels of optimisation.
+LONG := tests/soundness $(patsubst %,tests/end_to_end/test_%.py,never_wrong dma differential csmith)
 
-.PHONY: demo test test-zipapp test-old-ld lint bench soundness differential real-code setup packages clean
+.PHONY: demo test test-long test-zipapp test-old-ld lint bench soundness differential real-code setup packages clean
 
 demo: setup
 	$(VENV)/bin/python -m tests.benchmarks.demo
 
 test: setup
-	$(PYTEST)
+	$(PYTEST) $(addprefix --ignore=,$(LONG))
+
+test-long: setup
+	$(PYTEST) $(LONG)
 
 # The end-to-end tests again, through the zipapp on the oldest Python. The newest has no bytecode in
 # it and starts slowly, so it runs the tests that use each command.

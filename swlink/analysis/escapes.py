@@ -6,11 +6,11 @@ could tell the two apart.
 
 from typing import AbstractSet, Dict, FrozenSet, Iterable, List, NamedTuple, Optional
 
-from swlink.analysis import values as sources
+from swlink.analysis import sources
 from swlink.analysis.flow import Flow
 from swlink.analysis.liveness import Liveness
 from swlink.analysis.routines import Routine
-from swlink.analysis.values import FRAME, Source, State, Value
+from swlink.analysis.sources import FRAME, Source, State, Value
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import RETURN_ADDRESS, Instruction
 from swlink.system.graphs import reachable

@@ -13,10 +13,12 @@ from swlink.opcodes.instruction import (
     CALLEE_ADDRESS,
     CONDITIONAL,
     DIVISION_RETURN,
+    FRAME_POINTER,
     GP,
     JUMP,
     NOP,
     OFFSET,
+    OPAQUE,
     RETURN_ADDRESS,
     TRANSFERS,
     ZERO,
@@ -25,6 +27,7 @@ from swlink.program.code import Listing
 from swlink.system.lazy import lazy
 
 PAIR_BYTES = 8
+_A_WHOLE_CONTEXT = 6
 # A block with no words, after all others. Every switch goes to it and it goes to every case, so
 # that n switches with n cases make 2n edges.
 SWITCH = 1 << 64
@@ -87,6 +90,24 @@ class Flow:
         pads = self.marks.pads
         position = bisect_right(self._pad_starts, call) - 1
         return [pads[position].address] if pads and call in pads[position].calls else []
+
+    @lazy
+    def global_registers(self) -> Set[int]:
+        """Those that some function uses unsaved. Others may save one by hand, and change it."""
+        kept = [it for it in self.convention.kept if it != FRAME_POINTER]
+        mask = sum(1 << it for it in kept)
+        found: Set[int] = set()
+        users = self.listing.where(lambda it: it.kind != OPAQUE and (it.reads | it.writes) & mask)
+        for function in self.code.functions:
+            unsaved, unseen = [], mask if function.start not in self.marks.cold else 0
+            for word in map(self.at, within(users, range(function.start, function.end))):
+                for it in kept if (word.reads | word.writes) & unseen else ():
+                    if unseen >> it & 1 and word.saves(it) is not None:
+                        unseen ^= 1 << it
+                        unsaved += [] if word.saves(it) else [it]
+            # setjmp and longjmp move them all.
+            found.update(unsaved if len(unsaved) < min(len(kept), _A_WHOLE_CONTEXT) else ())
+        return found
 
     def blocks(self, entry: int, jumps: Mapping[int, Sequence[int]]) -> Dict[int, Block]:
         """`jumps` gives the targets of the jumps through a register, and those of SWITCH."""

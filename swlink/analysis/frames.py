@@ -3,10 +3,11 @@
 from typing import Optional, Tuple
 
 from swlink.analysis import doubts as reasons
-from swlink.analysis import values as sources
+from swlink.analysis import sources
 from swlink.analysis.doubts import Doubt
 from swlink.analysis.flow import SWITCH, Flow
-from swlink.analysis.values import FRAME, Value, Values
+from swlink.analysis.sources import FRAME, Value
+from swlink.analysis.values import Values
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import SP
 

@@ -20,10 +20,13 @@ class Outline(NamedTuple):
     # The address, the callee and the depth of each.
     calls: List[Tuple[int, int, int]]
     returns: List[int]
+    # Whether it loads or stores anywhere but in its frame and the GOT.
+    uses_pointers: bool
 
 
 def outline(flow: Flow, entry: int, blocks: Dict[int, Block]) -> Optional[Outline]:
     marks, frame, calls, returns = flow.marks, 0, [], []
+    uses_pointers = False
     depths, order = {entry: 0}, [entry]
     # Places in the frame: those that the link is loaded from, that hold it, and that hold more.
     reloaded: Set[int] = set()
@@ -72,7 +75,9 @@ def outline(flow: Flow, entry: int, blocks: Dict[int, Block]) -> Optional[Outlin
                     return None
             if kind == kinds.LOAD and marks.roles.get(address) == GOT_LOAD:
                 holder, callee = found.result, marks.loaded.get(address)
-            elif found.writes >> holder & 1:
+                continue
+            uses_pointers |= kind in (kinds.LOAD, kinds.STORE) and found.base != SP
+            if found.writes >> holder & 1:
                 holder, callee = ZERO, None
         if block.tail_calls or depth < 0:
             return None
@@ -80,4 +85,4 @@ def outline(flow: Flow, entry: int, blocks: Dict[int, Block]) -> Optional[Outlin
             order += [successor] * (successor not in depths)
             if depths.setdefault(successor, depth) != depth:
                 return None
-    return Outline(frame, calls, returns) if reloaded <= saved - others else None
+    return Outline(frame, calls, returns, uses_pointers) if reloaded <= saved - others else None

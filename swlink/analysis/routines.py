@@ -4,14 +4,15 @@ from bisect import bisect_right
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from swlink.analysis import doubts as reasons
-from swlink.analysis import values as sources
+from swlink.analysis import sources
 from swlink.analysis.doubts import Doubt
 from swlink.analysis.flow import PAIR_BYTES, SWITCH, Flow
 from swlink.analysis.frames import measure_frame
 from swlink.analysis.liveness import Liveness
 from swlink.analysis.loops import find_loops
 from swlink.analysis.plain import outline
-from swlink.analysis.values import AT_ENTRY, FRAME, LINK, State, Value, Values
+from swlink.analysis.sources import AT_ENTRY, FRAME, LINK, Access, State, Value
+from swlink.analysis.values import Values
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import DIVISION_RETURN, GP, RETURN_ADDRESS, SP
 from swlink.system.graphs import reachable
@@ -48,6 +49,7 @@ class Routine:
         self.blocks = flow.blocks(entry, self.jumps)
         plain = outline(flow, entry, self.blocks) if flow.marks.has_relocations else None
         self.is_plain = bool(plain and not flow.labels(flow.part(entry)) and self._is_whole())
+        self.uses_pointers = plain.uses_pointers if plain and self.is_plain else True
         # The fixed part, if the frame is variable.
         self.frame = 0
         self.calls: List[Call] = []
@@ -80,6 +82,11 @@ class Routine:
     @property
     def hides_flow(self) -> bool:
         return any(doubt.reason.hides_flow for doubt in self.doubts)
+
+    @property
+    def accesses(self) -> Dict[int, Access]:
+        """It may leave out those to the frame."""
+        return self.values.accesses if self.uses_pointers else {}
 
     @property
     def trusts_slots(self) -> bool:

@@ -6,93 +6,42 @@ different values meet, the meeting is a source too. So every later question is a
 """
 
 from heapq import heappop, heappush
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple, Union
+from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tuple
 
 from swlink.analysis import marks as roles
 from swlink.analysis.flow import Block, Flow
 from swlink.analysis.liveness import Liveness
+from swlink.analysis.sources import (
+    AT_ENTRY,
+    COMPUTED,
+    ENTRY,
+    FORMED,
+    FRAME,
+    LDM_START,
+    LINK,
+    LOADED,
+    MERGED,
+    NO_SOURCE,
+    NOTHING,
+    NUMBER,
+    RELOADED,
+    RESULT,
+    THREAD_LOCAL,
+    UNKNOWN,
+    UNRESOLVED,
+    Access,
+    Place,
+    Slot,
+    Source,
+    State,
+    Value,
+)
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, RETURN_ADDRESS, SP, ZERO, Instruction
 
-ENTRY = "entry"  # what a register held when the routine was entered
-FORMED = "formed"  # an address that an instruction made; the value's offset is all of it
-UNRESOLVED = "unresolved"  # such an address, whose gp or high half is not known
-THREAD_LOCAL = "thread-local"
-LOADED = "loaded"  # inputs: the address
-RELOADED = "reloaded"  # from a slot that other code may write; inputs: the address, the last store
-COMPUTED = "computed"  # inputs: first, base and third
-RESULT = "result"  # of a call
-MERGED = "merged"
 _MOST_LEAVES = 256
-
-
-class Slot(NamedTuple):
-    """Eight bytes of the stack, by their offset from the entry's $30."""
-
-    offset: int
-
-
-Place = Union[int, Slot]
-
-
-class Source:
-    __slots__ = ("address", "inputs", "kind", "place")
-
-    def __init__(self, kind: str, address: int = 0, place: Place = ZERO) -> None:
-        self.kind, self.address, self.place = kind, address, place
-        self.inputs: Sequence[Value] = ()
-
-
-NUMBER, FRAME, NO_SOURCE = Source("number"), Source("frame"), Source("unknown")
 # Nothing is lost where one of these meets an unknown value.
 _PLAIN_KINDS = (NUMBER.kind, NO_SOURCE.kind, ENTRY)
-# LDM address 0, from which relocations 42 and 43 count.
-LDM_START = Source(FORMED)
-
-
-class Value(NamedTuple):
-    source: Source
-    offset: int = 0
-
-    @property
-    def number(self) -> Optional[int]:
-        return self.offset if self.source is NUMBER or self.source.kind == FORMED else None
-
-    def plus(self, distance: int) -> "Value":
-        is_same = not distance or self.source is NO_SOURCE
-        return self if is_same else Value(self.source, self.offset + distance)
-
-
-UNKNOWN, NOTHING = Value(NO_SOURCE), Value(NUMBER)
-AT_ENTRY = [Value(Source(ENTRY, place=register)) for register in range(64)]
-LINK = AT_ENTRY[RETURN_ADDRESS]
-
-
-class State:
-    """What is missing is unknown."""
-
-    __slots__ = ("registers", "slots")
-
-    def __init__(self, registers: Dict[int, Value], slots: Dict[int, Value]) -> None:
-        self.registers, self.slots = registers, slots
-
-    def __getitem__(self, register: int) -> Value:
-        return self.registers.get(register, UNKNOWN)
-
-    def at(self, place: Place) -> Value:
-        return self.slots.get(place.offset, UNKNOWN) if isinstance(place, Slot) else self[place]
-
-    def copy(self) -> "State":
-        return State(self.registers.copy(), self.slots.copy())
-
-    def slots_in(self, start: int, size: int) -> List[int]:
-        return [it for it in range(start & ~7, start + size, 8) if it in self.slots]
-
-
-class Access(NamedTuple):
-    target: Value
-    # None for a load.
-    stored: Optional[Value]
 
 
 class Values:
@@ -384,7 +333,8 @@ class Values:
 
     def _is_kept(self, register: int) -> bool:
         if register not in self._kept:
-            self._kept[register] = self._flow.is_saved(self.entry, register)
+            is_global = register in self._flow.global_registers
+            self._kept[register] = not is_global and self._flow.is_saved(self.entry, register)
         return self._kept[register]
 
     def _shown_slots(self, call: int, state: State) -> List[int]:

@@ -2,9 +2,9 @@
 
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
 
-from swlink.analysis import values as sources
+from swlink.analysis import sources
 from swlink.analysis.routines import Routine
-from swlink.analysis.values import Source, Value
+from swlink.analysis.sources import Source, Value
 from swlink.memory import targets as to
 from swlink.memory.contexts import Context
 from swlink.memory.formed import is_access
@@ -29,11 +29,11 @@ def find_reaches(pointers: Pointers) -> List[Reach]:
     facts = pointers.facts
     main: Dict[int, List[Context]] = {}
     unknown: Dict[int, List[Context]] = {}
-    for entry, contexts in pointers.contexts.of.items():
+    for contexts in pointers.contexts.of.values():
         routine = contexts[0].routine
         for address in _unseen(pointers, routine) if routine.hides_flow else ():
             unknown.setdefault(address, []).extend(contexts)
-        for address, (target, _) in facts.routines.at(entry).values.accesses.items():
+        for address, (target, _) in routine.accesses.items():
             if (
                 target.source is sources.FRAME
                 or routine.hides_flow

@@ -5,8 +5,9 @@ Compilers build it with masks and shifts, so the direction is known where the le
 
 from typing import Callable, Dict, NamedTuple, Optional, Set, Tuple
 
-from swlink.analysis import values as sources
-from swlink.analysis.values import Source, Value, Values
+from swlink.analysis import sources
+from swlink.analysis.sources import Source, Value
+from swlink.analysis.values import Values
 from swlink.memory.targets import EXACT
 from swlink.opcodes.instruction import SELECT
 from swlink.opcodes.table import DescriptorField

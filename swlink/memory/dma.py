@@ -2,8 +2,8 @@
 
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set
 
-from swlink.analysis import values as sources
-from swlink.analysis.values import Value
+from swlink.analysis import sources
+from swlink.analysis.sources import Value
 from swlink.memory import targets as to
 from swlink.memory.descriptors import Descriptors
 from swlink.memory.effects import Transfer, transfers

@@ -2,10 +2,10 @@
 
 from typing import Iterable, Iterator, NamedTuple, Optional, Set
 
-from swlink.analysis import values as sources
+from swlink.analysis import sources
 from swlink.analysis.facts import Facts
 from swlink.analysis.routines import Call
-from swlink.analysis.values import Value
+from swlink.analysis.sources import Value
 from swlink.memory import targets as to
 from swlink.memory.cells import POINTER_BYTES
 from swlink.memory.contexts import Context, Contexts
@@ -40,13 +40,13 @@ def follow_pointers(facts: Facts) -> Pointers:
     for context in pointers.contexts.all:
         if context.routine.hides_flow:
             pointers.store(context, {ANYWHERE}, None, {ANYWHERE})
-        for address, (target, stored) in context.routine.values.accesses.items():
+        for address, (target, stored) in context.routine.accesses.items():
             if stored and target.source is not sources.FRAME:
                 pointers.start(_store, pointers, context, address)
         for number, call in enumerate(pointers.contexts.calls(context)):
             if pointers.contexts.runtime(call) or _is_unseen(pointers, context, call):
                 pointers.start(_call, pointers, context, number)
-        for address in context.routine.values.unknown_words:
+        for address in () if context.routine.is_plain else context.routine.values.unknown_words:
             pointers.start(_unknown_word, pointers, context, address)
         for transfer in transfers(pointers, context):
             pointers.start(_transfer, pointers, transfer)
@@ -55,7 +55,7 @@ def follow_pointers(facts: Facts) -> Pointers:
 
 
 def transfers(pointers: Pointers, context: Context) -> Iterator[Transfer]:
-    facts, values = pointers.facts, context.routine.values
+    facts, routine = pointers.facts, context.routine
     for call in () if context.is_muted else pointers.contexts.calls(context):
         known = pointers.contexts.runtime(call)
         if known and known.does in (runtime.GET, runtime.PUT):
@@ -74,11 +74,13 @@ def transfers(pointers: Pointers, context: Context) -> Iterator[Transfer]:
                 reply=given.get("reply"),
                 mode=given.get("mode"),
             )
-    for address, state in () if context.is_muted else values.handed_over.items():
+    for address, state in (
+        () if context.is_muted or routine.is_plain else routine.values.handed_over.items()
+    ):
         found = facts.listing.at(address)
         if found.kind == DMA:
             # No finding rests on the direction, so a spilled descriptor is taken to be intact.
-            fields = Descriptors(facts.listing, values, lambda _: None, lambda _: True)
+            fields = Descriptors(facts.listing, routine.values, lambda _: None, lambda _: True)
             code = fields.field(state[found.first], facts.machine.descriptor["operation"])
             direction = None if code is None else _DIRECTIONS.get(code)
             ends = state[found.base], state[found.third]

@@ -2,8 +2,8 @@
 
 from typing import Callable, Dict, List, Sequence, Set, Tuple
 
-from swlink.analysis import values as sources
-from swlink.analysis.values import NUMBER, Source, Value
+from swlink.analysis import sources
+from swlink.analysis.sources import NUMBER, Source, Value
 from swlink.memory import targets as to
 from swlink.memory.contexts import Context
 from swlink.memory.pointers import Pointers

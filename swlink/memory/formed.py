@@ -2,11 +2,12 @@
 
 from typing import Iterator, List, NamedTuple, Optional, Sequence
 
-from swlink.analysis import values as sources
+from swlink.analysis import sources
 from swlink.analysis.facts import Facts
 from swlink.analysis.loads import GOT
 from swlink.analysis.routines import Routine
-from swlink.analysis.values import FRAME, Value, Values
+from swlink.analysis.sources import FRAME, Value
+from swlink.analysis.values import Values
 from swlink.elf.image import SHF_WRITE
 from swlink.elf.relocations import GPREL16, GPRELLOW
 from swlink.opcodes.instruction import ADD, LOAD, SELECT, STORE, SUBTRACT, ZERO
@@ -49,7 +50,7 @@ def is_access(facts: Facts, address: int) -> bool:
 
 def _data_accesses(facts: Facts, routine: Routine) -> Iterator[Access]:
     elf, ldm = facts.program.elf, facts.program.ldm
-    for address, (target, _) in routine.values.accesses.items():
+    for address, (target, _) in routine.accesses.items():
         if target.source is FRAME or not is_access(facts, address):
             continue
         bases = [it for it in _bases(facts, routine.values, target) if not ldm.holds(it.offset)]

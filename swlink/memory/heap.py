@@ -4,7 +4,7 @@ from heapq import heappop, heappush
 from typing import Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
 
 from swlink.analysis.routines import Call
-from swlink.analysis.values import Value
+from swlink.analysis.sources import Value
 from swlink.memory import targets as to
 from swlink.memory.contexts import Context
 from swlink.memory.pointers import Pointers

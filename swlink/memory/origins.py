@@ -2,9 +2,9 @@
 
 from typing import Dict, List, NamedTuple, Optional, Set, Tuple
 
-from swlink.analysis import values as sources
+from swlink.analysis import sources
 from swlink.analysis.routines import Routine
-from swlink.analysis.values import Source, Value
+from swlink.analysis.sources import Source, Value
 from swlink.memory import targets as to
 from swlink.memory.contexts import Context
 from swlink.memory.paths import Named, Step, spell_path

@@ -7,10 +7,10 @@ has grown. Stores and the runtime's calls are evaluated from the start, since an
 from collections import deque
 from typing import Callable, Deque, Dict, Hashable, Iterable, Iterator, List, Optional, Set, Tuple
 
-from swlink.analysis import values as sources
+from swlink.analysis import sources
 from swlink.analysis.facts import Facts
 from swlink.analysis.routines import Call
-from swlink.analysis.values import Source, Value
+from swlink.analysis.sources import Source, Value
 from swlink.memory import targets as to
 from swlink.memory.cells import POINTER_BYTES, Cells, Span, as_read, span_of
 from swlink.memory.contexts import Caller, Context, Contexts

@@ -20,7 +20,7 @@ def run_demangler(
 ) -> Dict[str, str]:
     readable = {name: name for name in names}
     mangled = [name for name in readable if name.startswith("_Z") and name.isprintable()]
-    program = program or shutil.which("c++filt")
+    program = program or (shutil.which("c++filt") if mangled else None)
     if mangled and program:
         text = os.fsencode("\n".join(mangled) + "\n")
         # Since 2.32 c++filt skips long names unless told otherwise; older ones refuse the option.
@@ -55,7 +55,8 @@ def plain_names(symbols: Iterable[str]) -> Dict[str, str]:
         simple = re.match(r"_ZL?(\d+)", name)
         if simple and name[simple.end() + int(simple.group(1)) :][:1] != "I":
             _plain_names[name] = name[simple.end() :][: int(simple.group(1))]
-    _plain_names.update(run_demangler(set(bare.values()) - _plain_names.keys(), ["--no-params"]))
+    missing = [it for it in bare.values() if it not in _plain_names]
+    _plain_names.update(run_demangler(missing, ["--no-params"]))
     return {symbol: _plain_names[name] for symbol, name in bare.items()}
 
 

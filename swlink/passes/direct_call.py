@@ -15,7 +15,7 @@ from swlink.analysis.facts import Facts
 from swlink.analysis.flow import PAIR_BYTES, Flow
 from swlink.analysis.gp import pair_value
 from swlink.analysis.loads import Load
-from swlink.analysis.values import State
+from swlink.analysis.sources import State
 from swlink.elf.record import DIRECT
 from swlink.elf.relocations import LITERAL
 from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, JUMP, RETURN_ADDRESS, ZERO

@@ -94,7 +94,7 @@ def _formed_row(
         loop_depth=facts.entry_loop_depths.get(routine.entry, 0)
         + len(routine.loops_around(access.address)),
         kernels=reachers.get(routine.entry, []),
-        pattern=pattern(routine, access.address),
+        pattern=None if access.kind == GOT else pattern(routine, access.address),
         size=label.size if label else 0,
     )
 

@@ -2,7 +2,7 @@
 
 from typing import Callable, Dict, Optional, Sequence
 
-from swlink.analysis import values
+from swlink.analysis import sources
 from swlink.analysis.facts import Facts
 from swlink.analysis.flow import SWITCH
 from swlink.analysis.routines import Routine
@@ -56,18 +56,18 @@ def _claim(facts: Facts, routine: Routine) -> FunctionClaim:
     has_tables = not facts.read_only_sites.isdisjoint(routine.values.formed)
     uses, is_private = facts.uses(routine) if has_tables else None, routine.trusts_slots
 
-    def held(value: values.Value) -> Held:
+    def held(value: sources.Value) -> Held:
         is_case = SWITCH in routine.blocks and all(
             map(routine.is_case, routine.values.leaves(value))
         )
         return Held(
             number=value.number,
-            frame=value.offset if is_private and value.source is values.FRAME else None,
+            frame=value.offset if is_private and value.source is sources.FRAME else None,
             origins=uses.origins(value) if uses else PLAIN,
-            role=LINK if is_private and value == values.LINK else CASE if is_case else "",
+            role=LINK if is_private and value == sources.LINK else CASE if is_case else "",
         )
 
-    def told(places: Dict[int, values.Value]) -> Dict[int, Held]:
+    def told(places: Dict[int, sources.Value]) -> Dict[int, Held]:
         each = ((place, held(value)) for place, value in places.items())
         return {place: it for place, it in each if it != ANYTHING}
 

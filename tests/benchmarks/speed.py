@@ -19,6 +19,12 @@ FORMS = {
     "installed": (sys.executable, ROOT),
     "zipapp on 3.6": (OLDEST, f"{ZIPAPP}/bytecode/cpython-36"),
 }
+# The most that each may take: times one link, and MB.
+BARS = {
+    "first link, installed": "4.5, 160 MB",
+    "rebuild, installed": "3.0",
+    "--relax --tables": "8",
+}
 MODES = ["--relax", "--relax --tables"]
 # swlink as its console script starts it, and then its own accounts.
 ACCOUNTED = """
@@ -68,11 +74,19 @@ def measure_links(space, scale, turns, forms):
     print(f"\nscale {scale}: {56_000 * scale} functions, {relocations} relocations, {size:.0f} MB")
     print(f"one -q link: {median(plain):.2f} s; median of {turns} turns")
     print(done.stderr.splitlines()[-1])
-    print(f"{'':27}{'ratio':>7}{'links':>7}{'swlink CPU s':>14}{'tools CPU s':>13}{'peak MB':>9}")
+    print(
+        f"{'':27}{'ratio':>7}{'links':>7}{'swlink CPU s':>14}{'tools CPU s':>13}{'peak MB':>9}  bar"
+    )
     figures = {title: [median(column) for column in zip(*rows)] for title, rows in runs.items()}
     for title, (ratio, links, own, tools, peak) in figures.items():
-        print(f"{title:27}{ratio:7.2f}{links:7.0f}{own:14.2f}{tools:13.2f}{peak:9.0f}")
-    print(f"swlink report: {timed(space, *SWLINK, 'report', 'app')[0]:.1f} s")
+        print(
+            f"{title:27}{ratio:7.2f}{links:7.0f}{own:14.2f}{tools:13.2f}{peak:9.0f}",
+            "",
+            BARS.get(title, ""),
+        )
+    space.link(*line[2:])
+    seconds = timed(space, *SWLINK, "report", "app")[0]
+    print(f"{'swlink report':27}{seconds / median(plain):7.2f}{'':45}8")
     return line
 
 

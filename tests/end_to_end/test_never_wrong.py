@@ -98,7 +98,7 @@ def test_the_run_agrees_with_every_claim_and_with_the_patched_run(space, common,
 def test_a_global_register_variable(space, level, callee, body):
     slave = f"""register const long *at asm("$9");\n{HEAD} APART void callee(long *o) {{ {callee} }}
     void (*volatile hook)(long *) = callee;
-    void go(long *o) {{ const long *volatile old = 0; {body} o[10] = (long)old; }}"""
+    void go(long *o) {{ const long *volatile old = at; {body} at = old; }}"""
     line = space.host(HOST, "host.c", ["-O0"]), space.slave(slave, "slave.c", [level])
     assert "dropped" not in space.check(*line, options=["--tables"]).stderr
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from swlink.analysis import values as sources
+from swlink.analysis import sources
 from swlink.analysis.flow import SWITCH
 from swlink.analysis.routines import Routine
 from swlink.opcodes.instruction import SP
