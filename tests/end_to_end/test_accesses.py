@@ -34,7 +34,7 @@ def test_each_kind_with_its_line_and_depth(space, objects):
     assert "got" not in {kind for kind, *_ in accesses(space)}
     text = space.swlink("report", "app").stdout
     assert text.index("squares") < text.index("shared") and "never" not in text
-    assert "Reached by no kernel" in text and "To avoid a `table`" in text
+    assert "Reached by no kernel" in text and "link with --tables" in text
     space.link("host.o", "slave.o", options=["--no-patch"])
     assert ("got", False, "slave__Z6squarel", 1, "slave.cpp:6") in accesses(space)
 
