@@ -158,8 +158,11 @@ class Uses:
                     and register in flow.convention.kept
                     and flow.is_saved(self._routine.entry, register)
                 )
-                if liveness.callee_may_read(address, register) or (
-                    not is_followed and liveness.may_ever_read(address, register)
+                is_global = register in flow.global_registers
+                if (
+                    is_global
+                    or liveness.callee_may_read(address, register)
+                    or (not is_followed and liveness.may_ever_read(address, register))
                 ):
                     self._escape([value], address, PASSED)
 
@@ -168,5 +171,8 @@ class Uses:
         arguments = (value for offset, value in state.slots.items() if offset >= 0)
         self._escape([] if is_return else arguments, address, STORED)
         for register, value in state.registers.items():
-            if self.origins(value) != PLAIN and self._liveness.may_ever_read(onward, register):
+            if self.origins(value) != PLAIN and (
+                register in self._flow.global_registers
+                or self._liveness.may_ever_read(onward, register)
+            ):
                 self._escape([value], address, RETURNED if is_return else PASSED)

@@ -13,7 +13,6 @@ from swlink.opcodes.instruction import (
     CALLEE_ADDRESS,
     CONDITIONAL,
     DIVISION_RETURN,
-    FRAME_POINTER,
     GP,
     JUMP,
     NOP,
@@ -27,7 +26,7 @@ from swlink.program.code import Listing
 from swlink.system.lazy import lazy
 
 PAIR_BYTES = 8
-_A_WHOLE_CONTEXT = 6
+_A_WHOLE_CONTEXT = 7
 # A block with no words, after all others. Every switch goes to it and it goes to every case, so
 # that n switches with n cases make 2n edges.
 SWITCH = 1 << 64
@@ -84,7 +83,8 @@ class Flow:
         """A function saves a kept register before using it, but not a global register variable."""
         part = self.part(entry)
         uses = (found.saves(register) for _, found in self.listing.run(part.start, part.stop))
-        return next((it for it in uses if it is not None), True)
+        is_first_a_save = next((it for it in uses if it is not None), True)
+        return is_first_a_save and register not in self.global_registers
 
     def pads(self, call: int) -> List[int]:
         pads = self.marks.pads
@@ -94,7 +94,7 @@ class Flow:
     @lazy
     def global_registers(self) -> Set[int]:
         """Those that some function uses unsaved. Others may save one by hand, and change it."""
-        kept = [it for it in self.convention.kept if it != FRAME_POINTER]
+        kept = self.convention.kept
         mask = sum(1 << it for it in kept)
         found: Set[int] = set()
         users = self.listing.where(lambda it: it.kind != OPAQUE and (it.reads | it.writes) & mask)
@@ -106,7 +106,7 @@ class Flow:
                         unseen ^= 1 << it
                         unsaved += [] if word.saves(it) else [it]
             # setjmp and longjmp move them all.
-            found.update(unsaved if len(unsaved) < min(len(kept), _A_WHOLE_CONTEXT) else ())
+            found.update(unsaved if len(unsaved) < _A_WHOLE_CONTEXT else ())
         return found
 
     def blocks(self, entry: int, jumps: Mapping[int, Sequence[int]]) -> Dict[int, Block]:

@@ -333,8 +333,7 @@ class Values:
 
     def _is_kept(self, register: int) -> bool:
         if register not in self._kept:
-            is_global = register in self._flow.global_registers
-            self._kept[register] = not is_global and self._flow.is_saved(self.entry, register)
+            self._kept[register] = self._flow.is_saved(self.entry, register)
         return self._kept[register]
 
     def _shown_slots(self, call: int, state: State) -> List[int]:

@@ -3,7 +3,8 @@
 from typing import Callable, Dict, List, Sequence, Set, Tuple
 
 from swlink.analysis import sources
-from swlink.analysis.sources import NUMBER, Source, Value
+from swlink.analysis.routines import Call
+from swlink.analysis.sources import NUMBER, Source
 from swlink.memory import targets as to
 from swlink.memory.contexts import Context
 from swlink.memory.pointers import Pointers
@@ -45,7 +46,7 @@ class Feasible:
 
         return any(at == call for _, at in reachable([(context, address)], callers))
 
-    def _is_guarded(self, context: Context, address: int) -> bool:
+    def _is_guarded(self, context: Context, address: int, by_data_too: bool = False) -> bool:
         routine = context.routine
         goal = routine.block_at(address)
         onward = {it: self._successors(context, it) for it in routine.blocks if it != goal}
@@ -58,7 +59,7 @@ class Feasible:
         def is_guard(start: int) -> bool:
             ways = onward.get(start, ())
             is_fork = len(ways) > 1 and not leading.issuperset(ways)
-            return is_fork and not self._tests_only_data(context, start)
+            return is_fork and (by_data_too or not self._tests_only_data(context, start))
 
         def passing(start: int) -> Sequence[int]:
             return () if is_guard(start) else [it for it in onward.get(start, ()) if it in leading]
@@ -77,11 +78,21 @@ class Feasible:
 
         tested = values.after[start][self._at(addresses[-1]).first].source
         leaves = [it for it in reachable([tested], parts) if not parts(it) and it is not NUMBER]
-        if any(it.kind != sources.ENTRY for it in leaves):
-            return False
-        given = [self._pointers.of(context, Value(it)) for it in leaves]
-        kinds = {it.region.kind for targets in given for it in targets}
-        return kinds <= {to.HOST, to.NUMBER} and not any(map(to.exact_numbers, given))
+        return all(
+            it.kind == sources.ENTRY
+            and isinstance(it.place, int)
+            and self._is_the_hosts(caller, call, call.state[it.place].source)
+            for it in leaves
+            for caller, call in context.callers
+        )
+
+    def _is_the_hosts(self, caller: Context, call: Call, passed: Source) -> bool:
+        """Whether a caller hands on a word of main memory as it is, and untested."""
+        return (
+            passed.kind == sources.LOADED
+            and to.memories(self._pointers.of(caller, passed.inputs[0])) == {to.MAIN}
+            and not self._is_guarded(caller, call.address, by_data_too=True)
+        )
 
     def _is_open(self, context: Context, address: int) -> bool:
         routine = context.routine

@@ -125,8 +125,10 @@ class Heaps:
             return held
         is_null = (successor == addresses.stop) == (branch.operation == "unless zero")
         tested = context.routine.values.after[block][branch.first]
-        kinds = {it.region.kind for it in self._pointers.of(context, tested)}
-        return None if is_null and kinds == {to.HEAP} else held
+        forms = {
+            (it.region.kind, it.offset, it.is_exact) for it in self._pointers.of(context, tested)
+        }
+        return None if is_null and forms == {(to.HEAP, 0, True)} else held
 
     def _call(self, context: Context, call: Call, held: Held) -> Optional[Held]:
         known = self._contexts.runtime(call)

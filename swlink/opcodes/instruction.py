@@ -3,7 +3,7 @@
 from typing import List, NamedTuple, Optional
 
 # The registers that the calling convention gives a role.
-RESULT, FRAME_POINTER, DIVISION_RETURN, RETURN_ADDRESS = 0, 15, 23, 26
+RESULT, DIVISION_RETURN, RETURN_ADDRESS = 0, 23, 26
 CALLEE_ADDRESS, GP, SP, ZERO = 27, 29, 30, 31
 # Where floats have registers apart, they start here.
 FIRST_FLOAT = 32

@@ -64,6 +64,7 @@ GUARDS = {
     "flag == 'g'": "io, tile, 32, 'p'",
     "to == tile": "buffer, io, 32, 0",
     "reply": "io, tile, 32, 0",
+    "bytes > 64": "buffer, io, *io & 31, 0",
     "bytes % flag == 0": "tile, io, 30, 4",
 }
 GUARDED = """APART void fetch(void *to, void *from, int bytes, char flag) {
@@ -100,6 +101,7 @@ HEAPS = {
     "for (long i = 0; i < io[0]; ++i) { void *p = grab(16); if (p) ldm_free(p, 128); }": 128,
     "void *first = 0; for (long i = 0; i < io[0]; ++i) { void *p = grab(16); "
     "if (!first) first = p; else ldm_free(p, 128); } io[1] = (long)first;": None,
+    "long a = (long)grab(8); if (!(a & io[0])) grab(120);": 1024,
     "long n = 1; __sync_lock_test_and_set(&n, 500); grab(*(volatile long *)&n);": None,
 }
 

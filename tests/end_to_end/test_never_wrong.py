@@ -92,11 +92,14 @@ def test_the_run_agrees_with_every_claim_and_with_the_patched_run(space, common,
             "*(const long **)at = far;",
             "const long *own = near; at = (long *)&own; hook(o); o[8] = *own;",
         ),
+        ("o[9] = (long)at >> 32;", "at = row; o[8] = row[o[1]]; hook(o);"),
     ],
-    ids=["written", "read", "into the frame"],
+    ids=["written", "read", "into the frame", "only read there"],
 )
-def test_a_global_register_variable(space, level, callee, body):
-    slave = f"""register const long *at asm("$9");\n{HEAD} APART void callee(long *o) {{ {callee} }}
+@pytest.mark.parametrize("register", [9, 15])
+def test_a_global_register_variable(space, level, callee, body, register):
+    slave = f"""register const long *at asm("${register}");\n{HEAD}
+    APART void callee(long *o) {{ {callee} }}
     void (*volatile hook)(long *) = callee;
     void go(long *o) {{ const long *volatile old = at; {body} at = old; }}"""
     line = space.host(HOST, "host.c", ["-O0"]), space.slave(slave, "slave.c", [level])
