@@ -46,7 +46,7 @@ def test_the_link_and_the_report_warn_and_objects_are_enough(space):
     )
     assert "swapped" in space.swlink("check", *objects, status=1).stdout
     assert "swapped" in space.link(*objects).stderr
-    assert "swapped" in space.swlink("report", "app").stderr
+    assert "swapped" in space.swlink("report", "app").stdout
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
