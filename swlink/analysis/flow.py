@@ -45,13 +45,15 @@ class Flow:
     def __init__(self, listing: Listing, marks: Marks) -> None:
         self.listing, self.marks, self.code, self.at = listing, marks, listing.code, listing.at
         self.convention = listing.machine.convention
-        self._sized = {function.start: function for function in self.code.functions}
+        self._sized = {it.start: range(it.start, it.end & ~3, 4) for it in self.code.functions}
 
     def part(self, address: int) -> range:
         """The function that holds an address. Without a symbol, the code between two starts."""
-        function = self._sized.get(address) or self.code.function_at(address)
+        if address in self._sized:
+            return self._sized[address]
+        function = self.code.function_at(address)
         if function:
-            return range(function.start, function.end & ~3, 4)
+            return self._sized[function.start]
         position = bisect_right(self._edges, address)
         return range(self._edges[position - 1], self._edges[position], 4)
 
@@ -88,8 +90,16 @@ class Flow:
 
     def pads(self, call: int) -> List[int]:
         pads = self.marks.pads
-        position = bisect_right(self._pad_starts, call) - 1
-        return [pads[position].address] if pads and call in pads[position].calls else []
+        pad = pads[bisect_right(self._pad_starts, call) - 1] if pads else None
+        return [pad.address] if pad and call in pad.calls else []
+
+    def pads_in(self, part: range) -> List[int]:
+        return [it for start in within(self._pad_starts, part) for it in self.pads(start)]
+
+    def ends_in(self, call: int, stop: int) -> bool:
+        """A call that ends its function does not return."""
+        is_usual = self.at(call).result == RETURN_ADDRESS
+        return is_usual and all(map(self.is_padding, range(call + 4, stop, 4)))
 
     @lazy
     def global_registers(self) -> Set[int]:
@@ -189,8 +199,8 @@ class Flow:
             if found.kind in TRANSFERS:
                 if found.is_call:
                     last_call = address
-                    if self._pad_starts and self.pads(address):
-                        onward = [] if self._ends_in(address, stop) else [address + 4]
+                    if self.pads(address):
+                        onward = [] if self.ends_in(address, stop) else [address + 4]
                         return address + 4, [*self.pads(address), *onward]
                 elif found.kind == CONDITIONAL:
                     return address + 4, [address + 4, found.target(address)]
@@ -198,12 +208,7 @@ class Flow:
                     return address + 4, [found.target(address)]
                 else:
                     return address + 4, list(jumps.get(address, ()))
-        return stop, [] if last_call is not None and self._ends_in(last_call, stop) else [stop]
-
-    def _ends_in(self, call: int, stop: int) -> bool:
-        """A call that ends its function does not return."""
-        is_usual = self.at(call).result == RETURN_ADDRESS
-        return is_usual and all(map(self.is_padding, range(call + 4, stop, 4)))
+        return stop, [] if last_call is not None and self.ends_in(last_call, stop) else [stop]
 
     @lazy
     def _sources(self) -> Dict[int, List[int]]:

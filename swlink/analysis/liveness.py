@@ -3,48 +3,35 @@
 Callees are decoded, not trusted. Only one that cannot be told is taken to follow the ABI.
 """
 
-from collections import defaultdict
-from typing import (
-    Callable,
-    DefaultDict,
-    Dict,
-    List,
-    Mapping,
-    NamedTuple,
-    Optional,
-    Sequence,
-    Set,
-    Tuple,
-)
+from typing import Callable, Dict, List, Mapping, Optional, Sequence, Set, Tuple
 
 from swlink.analysis.flow import Flow
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, RETURN_ADDRESS, SP, Instruction
+from swlink.program.code import Selection
 
 # For a jump through a register: its targets, none for a tail call, or None if that is not proved.
 Jumps = Callable[[int], Optional[Sequence[int]]]
+# An address, and whether the search goes on in the callers after a return.
+Step = Tuple[int, bool]
 _DEEPEST_CALL = 4
-
-
-class Step(NamedTuple):
-    address: int
-    # Whether the search goes on in the callers after a return.
-    is_outermost: bool
 
 
 class Liveness:
     def __init__(self, flow: Flow, jumps: Jumps = lambda _: None) -> None:
         self._flow, self._jumps, self._convention = flow, jumps, flow.convention
-        self._unread: DefaultDict[int, Set[Step]] = defaultdict(set)
+        # By register: the steps from which it is not read, and the words that may matter to it.
+        self._unread: Dict[int, Set[Step]] = {}
+        self._stops: Dict[int, Selection] = {}
         self._read: Set[Tuple[Step, int]] = set()
         self._overwrites: Dict[Tuple[int, int], bool] = {}
 
     def may_read(self, start: int, register: int, branches: Mapping[int, int] = {}) -> bool:
         """Until the function returns. `branches` are the calls that go straight to a new target."""
-        return self._search(Step(start, False), register, branches)
+        return self._search((start, False), register, branches)
 
     def may_ever_read(self, start: int, register: int) -> bool:
-        return self._search(Step(start, True), register, {})
+        return self._search((start, True), register, {})
 
     def callee_may_read(self, call: int, register: int) -> bool:
         entered = self._entered(call, register, self._flow.callee(call))
@@ -57,11 +44,26 @@ class Liveness:
             self._overwrites[entry, register] = not self._reaches_return(entry, register, depth)
         return self._overwrites[entry, register]
 
+    def _next_stop(self, address: int, register: int) -> Optional[int]:
+        """The first word from here on that uses the register or transfers control."""
+        code = self._flow.code
+        if register not in self._stops:
+            gap = self._flow.listing.machine.decoded[0]
+            self._stops[register] = self._flow.listing.select(
+                lambda it: (
+                    (it.reads | it.writes) >> register & 1
+                    or it.kind in kinds.TRANSFERS
+                    or it == gap
+                )
+            )
+        stop = self._stops[register].first_from(address) if code.holds(address) else 0
+        return stop if stop == address or code.holds(stop) else None
+
     def _reaches_return(self, entry: int, register: int, depth: int) -> bool:
         flow, seen, pending = self._flow, {entry}, [entry]
         while pending:
-            address = pending.pop()
-            if not flow.code.holds(address):
+            address = self._next_stop(pending.pop(), register)
+            if not address:
                 return True
             found = flow.at(address)
             if _writes(found, register):
@@ -77,53 +79,52 @@ class Liveness:
         return False
 
     def _search(self, start: Step, register: int, branches: Mapping[int, int]) -> bool:
-        # What holds only with the new branches is not remembered.
-        unread = set() if branches else self._unread[register]
+        unread = self._unread.setdefault(register, set())
         if (start, register) in self._read and not branches:
             return True
-        seen, pending = {start}, [start]
+        seen, pending = set(), [start]
         while pending:
             step = pending.pop()
-            onward = [] if step in unread else self._step(step, register, branches)
-            if onward is None:
-                self._read.update([] if branches else [(start, register)])
-                return True
-            pending += set(onward) - seen
-            seen.update(onward)
-        unread |= seen
+            if step not in unread and step not in seen:
+                seen.add(step)
+                onward = self._step(step, register, branches)
+                if onward is None:
+                    self._read.update([] if branches else [(start, register)])
+                    return True
+                pending += onward
+        # What holds only with the new branches is not remembered.
+        unread.update(() if branches else seen)
         return False
 
     def _step(self, step: Step, register: int, branches: Mapping[int, int]) -> Optional[List[Step]]:
         """Where the value flows on to, or None if it may be read here."""
-        flow, (address, is_outermost) = self._flow, step
-        if not flow.code.holds(address):
+        flow, address, is_outermost = self._flow, self._next_stop(step[0], register), step[1]
+        if not address:
             return None
         found = flow.at(address)
-        if (
-            found.may_read(register)
-            and address not in branches
-            and not self._is_saved(found, register)
+        if found.may_read(register) and not (
+            address in branches or self._is_saved(found, register)
         ):
             return None
         if _writes(found, register):
             return []
-        if found.kind not in kinds.TRANSFERS:
-            return [Step(address + 4, is_outermost)]
-        callee = branches.get(address, flow.callee(address))
         if found.is_call:
+            callee = branches.get(address) or flow.callee(address)
             entered = self._entered(address, register, callee)
-            if entered is None:
+            # Without the new branches, the answer for a callee serves all its calls.
+            if entered is None or (branches and any(self.may_read(it, register) for it in entered)):
                 return None
             after = self._after_call(address, register, callee, 0)
-            return [Step(it, False) for it in entered] + [Step(it, is_outermost) for it in after]
+            return [(it, False) for it in entered] + [(it, is_outermost) for it in after]
         if found.kind == kinds.JUMP:
+            callee = branches.get(address) or flow.callee(address)
             targets = self._jumps(address) if callee is None else [callee]
             if targets is None or (not targets and self._entered(address, register, None) is None):
                 return None
             if targets:
-                return [Step(it, is_outermost) for it in targets]
+                return [(it, is_outermost) for it in targets]
         elif found.kind != kinds.RETURN:
-            return [Step(it, is_outermost) for it in _successors(address, found)]
+            return [(it, is_outermost) for it in _successors(address, found)]
         return self._after_return(address, register) if is_outermost else []
 
     def _is_saved(self, found: Instruction, register: int) -> bool:
@@ -168,7 +169,7 @@ class Liveness:
                 sources.append(part.start - 4)
             for source in sources:
                 if flow.at(source).is_call:
-                    steps.append(Step(source + 4, True))
+                    steps.append((source + 4, True))
                 elif flow.part(source) not in seen:
                     seen.add(flow.part(source))
                     parts.append(flow.part(source))

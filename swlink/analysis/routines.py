@@ -6,11 +6,11 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tu
 from swlink.analysis import doubts as reasons
 from swlink.analysis import sources
 from swlink.analysis.doubts import Doubt
-from swlink.analysis.flow import PAIR_BYTES, SWITCH, Flow
+from swlink.analysis.flow import PAIR_BYTES, SWITCH, Block, Flow
 from swlink.analysis.frames import measure_frame
 from swlink.analysis.liveness import Liveness
 from swlink.analysis.loops import find_loops
-from swlink.analysis.plain import outline
+from swlink.analysis.plain import NotPlain, Outline
 from swlink.analysis.sources import AT_ENTRY, FRAME, LINK, Access, State, Value
 from swlink.analysis.values import Values
 from swlink.opcodes import instruction as kinds
@@ -46,38 +46,37 @@ class Routine:
         self.jumps: Dict[int, List[int]] = {}
         self.doubts: List[Doubt] = []
         self.returns: List[int] = []
-        self.blocks = flow.blocks(entry, self.jumps)
-        plain = outline(flow, entry, self.blocks) if flow.marks.has_relocations else None
-        self.is_plain = bool(plain and not flow.labels(flow.part(entry)) and self._is_whole())
-        self.uses_pointers = plain.uses_pointers if plain and self.is_plain else True
         # The fixed part, if the frame is variable.
         self.frame = 0
         self.calls: List[Call] = []
-        if plain and self.is_plain:
-            self.frame, self.returns = plain.frame, plain.returns
-            self.calls += (Call(at, [it], depth, False, self) for at, it, depth in plain.calls)
-        else:
+        self.is_plain, self.uses_pointers, self._may_loop = False, True, True
+        try:
+            self._take(Outline(flow, entry))
+        except NotPlain:
             self._follow_values()
 
-    def _is_whole(self) -> bool:
-        """Whether its blocks are all of one function, and no more."""
-        own = self._flow.part(self.entry)
-        return (
-            own.start == self.entry
-            and all(it in own for it in self.blocks)
-            and not self._unreached()
+    def _take(self, plain: Outline) -> None:
+        self.is_plain, self.uses_pointers, self._may_loop = (
+            True,
+            plain.uses_pointers,
+            plain.may_loop,
         )
+        self.frame, self.returns = plain.frame, plain.returns
+        self.calls = [Call(at, (callee,), depth, False, self) for at, callee, depth in plain.calls]
 
     def _follow_values(self) -> None:
         while self._found_more_targets():
-            self.blocks = self._flow.blocks(self.entry, self.jumps)
-            del self.values
-            vars(self).pop("_starts", None)
+            for outdated in ("blocks", "values", "_starts"):
+                vars(self).pop(outdated, None)
         self.frame, doubt = measure_frame(self._flow, self.values)
         self.doubts += [doubt] if doubt else []
         self.calls += self._find_calls()
         self.doubts += self._flow_doubts()
         self.calls += self._hidden_calls() if self.hides_flow else ()
+
+    @lazy
+    def blocks(self) -> Dict[int, Block]:
+        return self._flow.blocks(self.entry, self.jumps)
 
     @property
     def hides_flow(self) -> bool:
@@ -102,11 +101,12 @@ class Routine:
 
     def loops_around(self, address: int) -> List[Set[int]]:
         """Each is a set of blocks. The outermost comes first."""
-        return self._loops.get(self.block_at(address) or 0, []) if self._loops else []
+        return self._loops.get(self.block_at(address) or 0, []) if self._may_loop else []
 
     @property
     def parts(self) -> Set[range]:
-        return {self._flow.part(start) for start in self.blocks if start != SWITCH}
+        starts = [self.entry] if self.is_plain else self.blocks
+        return {self._flow.part(start) for start in starts if start != SWITCH}
 
     @lazy
     def without_exceptions(self) -> Set[int]:
@@ -121,19 +121,21 @@ class Routine:
         """Why the values may not hold for every way in which its words can run."""
         flow, entry = self._flow, self.entry
         found = [doubt for doubt in self.doubts if doubt.reason.hides_flow]
-        found += [Doubt(it, reasons.UNREACHED) for it in self._unreached()]
-        found += [Doubt(it, reasons.LABEL_GIVEN_AWAY) for it in self._labels()]
+        if not self.is_plain:
+            found += [Doubt(it, reasons.UNREACHED) for it in self._unreached()]
+            found += [Doubt(it, reasons.LABEL_GIVEN_AWAY) for it in self._labels()]
         if flow.marks.pads is None:
             found.append(Doubt(entry, reasons.UNREAD_HANDLERS))
-        cases = flow.cases(self.parts)
+        parts = self.parts
+        cases = flow.cases(parts)
         if cases and (cases != self.jumps.get(SWITCH) or self._has_other_jumps()):
             found.append(Doubt(cases[0], reasons.WILD_JUMP))
-        for part in self.parts:
+        for part in parts:
             ways = [(None, it) for it in flow.names(part)] + flow.ways_in(part)
             for source, target in ways:
-                is_own = source and self.block_at(source) and not flow.at(source).is_call
-                if not is_own and flow.entry(target) != entry and self.block_at(target):
-                    found.append(Doubt(target, reasons.LABEL_GIVEN_AWAY))
+                if flow.entry(target) != entry and self.block_at(target):
+                    if not source or not self.block_at(source) or flow.at(source).is_call:
+                        found.append(Doubt(target, reasons.LABEL_GIVEN_AWAY))
             if part.start != entry and part.start not in flow.marks.cold:
                 if not all(map(flow.is_padding, part)):
                     found.append(Doubt(part.start, reasons.LABEL_GIVEN_AWAY))

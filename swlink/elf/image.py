@@ -5,7 +5,7 @@ pyelftools decodes each record. It gets a checked slice, since it takes a file's
 
 import os
 from bisect import bisect_right
-from typing import Any, List, NamedTuple, Optional, Tuple, Union
+from typing import Any, List, NamedTuple, Optional, Sequence, Tuple, Union
 
 from elftools.elf.enums import ENUM_E_MACHINE
 from elftools.elf.structs import ELFStructs
@@ -155,8 +155,8 @@ class Elf:
         data = self.read(address, size)
         return int.from_bytes(data, "little", signed=True) if data else None
 
-    def words(self, section: Section) -> List[int]:
-        return self.contents(section)[: section.size & ~3].cast("I").tolist()
+    def words(self, section: Section) -> Sequence[int]:
+        return self.contents(section)[: section.size & ~3].cast("I")
 
     def addresses(self, section: Section) -> memoryview:
         return self.contents(section)[: section.size & ~7].cast("Q")

@@ -1,7 +1,8 @@
 """An encoding at work: a table to read words with, and a model to write them with."""
 
+from array import array
 from functools import lru_cache
-from typing import Dict, List, Optional, Sequence, Tuple
+from typing import Dict, Iterable, List, Optional, Sequence, Tuple
 
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, RETURN_ADDRESS, ZERO, Instruction
@@ -82,10 +83,10 @@ class Machine:
             load_table(table.host) if table.host else table._replace(rows=[])
         )
 
-    def shapes(self, words: Sequence[int]) -> List[int]:
+    def shapes(self, words: Iterable[int]) -> Sequence[int]:
         """The words without their displacements. Few are distinct."""
         masks = self.decoded.shape_masks
-        return [word & masks[word >> 24] for word in words]
+        return array("I", (word & masks[word >> 24] for word in words))
 
     def from_zero(self, word: int, displacement: int) -> Optional[int]:
         """The same load, from `displacement($31)`. None if that does not fit in it."""

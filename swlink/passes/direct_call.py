@@ -15,7 +15,7 @@ from swlink.analysis.facts import Facts
 from swlink.analysis.flow import PAIR_BYTES, Flow
 from swlink.analysis.gp import pair_value
 from swlink.analysis.loads import Load
-from swlink.analysis.sources import State
+from swlink.analysis.routines import Routine
 from swlink.elf.record import DIRECT
 from swlink.elf.relocations import LITERAL
 from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, JUMP, RETURN_ADDRESS, ZERO
@@ -36,13 +36,10 @@ def _direct(facts: Facts, load: Load) -> Optional[Words]:
     routine, calls = facts.routines.holding(site.address), site.calls
     if routine.edit_obstacle or flow.at(site.address).result != CALLEE_ADDRESS:
         return None
-    states = [routine.values.handed_over.get(call) for call in calls]
-    if not all(map(_comes_from, states, [site.address] * len(calls))):
-        return None
-    if not all(_is_usual_call(flow, call) for call in calls):
+    if not all(_is_usual_call(flow, it) and _gets(flow, routine, it, site.address) for it in calls):
         return None
     gp = _gp_of(facts, callee)
-    skips_pair = gp is not None and all(state and state[GP].number == gp for state in states)
+    skips_pair = gp is not None and all(_gp_at(flow, routine, it, load) == gp for it in calls)
     target = callee + PAIR_BYTES if skips_pair else callee
     # The search goes through the new branches, so it sees the callee's reads too.
     if facts.routines.liveness.may_read(
@@ -59,9 +56,26 @@ def _direct(facts: Facts, load: Load) -> Optional[Words]:
     return words
 
 
-def _comes_from(state: Optional[State], load: int) -> bool:
+def _gets(flow: Flow, routine: Routine, call: int, load: int) -> bool:
+    """Whether the call has its callee from this load, on every path."""
+    if routine.is_plain:
+        return load < call and _is_untouched(flow, CALLEE_ADDRESS, load, call)
+    state = routine.values.handed_over.get(call)
     callee = state[CALLEE_ADDRESS] if state else None
     return callee is not None and callee.number is not None and callee.source.address == load
+
+
+def _gp_at(flow: Flow, routine: Routine, call: int, load: Load) -> Optional[int]:
+    start = load.site.address
+    if routine.is_plain and flow.at(start).base == GP and _is_untouched(flow, GP, start, call):
+        return load.gp
+    return routine.values.handed_over[call][GP].number
+
+
+def _is_untouched(flow: Flow, register: int, load: int, call: int) -> bool:
+    """In a plain routine, no label stands between a call and the last load of $27 before it."""
+    between = flow.listing.run(load + 4, call)
+    return not any(found.may_write(register) or found.is_call for _, found in between)
 
 
 def _is_usual_call(flow: Flow, address: int) -> bool:

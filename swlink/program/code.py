@@ -1,7 +1,7 @@
 """A file's slave code: its words, its relocations and its functions, all by address."""
 
 from bisect import bisect_right
-from itertools import compress, count
+from itertools import compress
 from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.elf.relocations import LITUSE, LITUSE_CALLS
@@ -11,6 +11,7 @@ from swlink.system.lazy import lazy
 
 # Address, type, symbol index, addend. A plain tuple, since there can be a million.
 Relocation = Tuple[int, int, int, int]
+Test = Callable[[Instruction], object]
 
 
 class Function(NamedTuple):
@@ -87,12 +88,29 @@ class SlaveCode:
         return None
 
 
+class Selection:
+    """Some of the instructions. The others are skipped without being decoded."""
+
+    def __init__(self, start: int, is_chosen: bytes) -> None:
+        self._start, self._is_chosen = start, is_chosen
+
+    def within(self, span: range) -> Iterator[int]:
+        first, last = (span.start - self._start) >> 2, (span.stop - self._start) >> 2
+        return compress(range(span.start, span.stop, 4), self._is_chosen[first:last])
+
+    def first_from(self, address: int) -> int:
+        """Past the last one, an address that is not in the code."""
+        position = self._is_chosen.find(1, (address - self._start) >> 2)
+        return self._start + 4 * position
+
+
 class Listing:
     """The code as instructions."""
 
     def __init__(self, code: SlaveCode, machine: Machine) -> None:
         self.code, self.machine = code, machine
         self._decoded, self._words, self._start = machine.decoded, code.words, code.start
+        self._selections: Dict[Test, Selection] = {}
 
     def at(self, address: int) -> Instruction:
         return self._decoded[self._words[(address - self._start) >> 2]]
@@ -101,13 +119,19 @@ class Listing:
         words = self._words[(start - self._start) >> 2 : (stop - self._start) >> 2]
         return zip(range(start, stop, 4), map(self._decoded.__getitem__, words))
 
-    def where(self, test: Callable[[Instruction], object]) -> List[int]:
-        """The addresses of the instructions that pass. The test sees no displacements."""
-        passing = {shape for shape in self._distinct_shapes if test(self._decoded[shape])}
-        return list(compress(count(self._start, 4), map(passing.__contains__, self._shapes)))
+    def select(self, test: Test) -> Selection:
+        """The instructions that pass. The test sees no displacements."""
+        if test not in self._selections:
+            passes = {shape: bool(test(self._decoded[shape])) for shape in self._distinct_shapes}
+            is_chosen = bytes(map(passes.__getitem__, self._shapes))
+            self._selections[test] = Selection(self._start, is_chosen)
+        return self._selections[test]
+
+    def where(self, test: Test) -> List[int]:
+        return list(self.select(test).within(range(self._start, self.code.end)))
 
     @lazy
-    def _shapes(self) -> List[int]:
+    def _shapes(self) -> Sequence[int]:
         return self.machine.shapes(self._words)
 
     @lazy

@@ -53,7 +53,11 @@ class _Teller:
 
 
 def _claim(facts: Facts, routine: Routine) -> FunctionClaim:
-    has_tables = not facts.read_only_sites.isdisjoint(routine.values.formed)
+    spans = [block.addresses for block in routine.blocks.values()]
+    has_tables = not all(map(facts.read_only_sites.isdisjoint, spans))
+    # Its calls are all that may be edited, and each stands in one block with its load.
+    if routine.is_plain and not has_tables:
+        return FunctionClaim(routine.entry, dict.fromkeys(spans, State({}, {})), (), None, False)
     uses, is_private = facts.uses(routine) if has_tables else None, routine.trusts_slots
 
     def held(value: sources.Value) -> Held:

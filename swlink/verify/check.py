@@ -15,7 +15,7 @@ from swlink.verify import unrecorded
 from swlink.verify.claims import Claims
 from swlink.verify.edits import EditChecker
 from swlink.verify.memory import Ldm
-from swlink.verify.view import Relocated, View, code_words, pick_machine
+from swlink.verify.view import Code, View, pick_machine
 
 _CHUNK, _MOST_LISTED = 1 << 16, 20
 
@@ -57,25 +57,28 @@ def verify(
         cause = f"{original.path} has another size, so it is not the same link; drop --original"
         return Verdict(wrong, {0: cause})
     if record:
-        wrong += _differences(old, original, []) if original else []
+        differences = list(_differences(old, original, [])) if original else []
+        # Of two equal images, only one is kept in memory.
+        wrong, old = wrong + differences, original if original and not differences else old
     elif original:
         differences = list(_differences(elf, original, _patchable_ranges(original)))
         wrong, old = wrong + differences, elf if differences else original
 
-    words, relocated = code_words(old), Relocated(old)
-    changed = dict(_changed_words(old, elf)) if old is not elf else {}
-    machine = pick_machine(words, relocated, models) if words else None
-    if not relocated or not Symbols(old):
+    if not old.slave_sections:
+        return Verdict(wrong, {})
+    code, changed = Code(old), dict(_changed_words(old, elf))
+    machine = pick_machine(code, models)
+    if not (code.loads or code.pairs or code.others) or not Symbols(old):
         # Code that uses neither gp nor the table has no relocations to lose.
-        bases = {machine.decoded[word].base for word in set(words.values())} if machine else {GP}
-        has_lost = words and (changed or GP in bases or Symbols(old).find(TABLE_SYMBOL) is not None)
+        bases = {machine.decoded[word].base for word in set(code.words)} if machine else {GP}
+        has_lost = changed or GP in bases or Symbols(old).find(TABLE_SYMBOL) is not None
         cause = "its slave code has no relocations or symbols; verify the file as it was linked"
         return Verdict(wrong, {0: cause} if has_lost else {})
     if not machine:
         return Verdict(wrong, {0: "no opcode model fits the slave code; pass --slave-cc or --isa"})
     if ldm_base is None:
         ldm_base = record.ldm_base if record else PRO_LDM_BASE if machine.name == PRO else LDM_BASE
-    view = View(old, words, relocated, machine)
+    view = View(old, code, machine)
     recorded = range(record.table, record.table + len(record.old_table)) if record else None
     ldm = Ldm(elf, view, ldm_base, recorded)
     in_ldm = range(ldm.table.start - ldm_base, ldm.table.stop - ldm_base)

@@ -93,10 +93,8 @@ class Function:
             if found.kind not in kinds.TRANSFERS:
                 self._step(address, found, state)
                 continue
-            self._see(
-                state.registers.get(it, ANYTHING)._replace(frame=None)
-                for it in (found.first, found.base)
-            )
+            for register in (found.first, found.base):
+                self.escaped |= state.registers.get(register, ANYTHING).origins
             self.registers[address] = dict(state.registers)
             if not found.is_call:
                 self._transfer(address, found, state)
@@ -148,7 +146,8 @@ class Function:
         """Whether it may return. Only what the ABI has a callee keep is relied on."""
         convention, (registers, slots) = self._convention, state
         is_division = self._survey.is_division(address)
-        kept = {ZERO, SP, *filter(self._saves, registers if found.result == RETURN_ADDRESS else ())}
+        saved = filter(self._saves, registers.keys() & convention.kept)
+        kept = {ZERO, SP, *(saved if found.result == RETURN_ADDRESS else ())}
         kept = registers.keys() - set(convention.division_clobbers) if is_division else kept
         for register, held in list(registers.items()):
             if held.frame is not None and register != SP:
@@ -178,9 +177,8 @@ class Function:
 
     def _saves(self, register: int) -> bool:
         """One that is used unsaved is a global register variable, which callees read and write."""
-        part = self._survey.part(self.claim.entry) if register in self._convention.kept else ()
-        uses = (self._view.at(address).saves(register) for address in part)
-        return next((it for it in uses if it is not None), bool(part))
+        uses = (self._view.at(it).saves(register) for it in self._survey.part(self.claim.entry))
+        return next((it for it in uses if it is not None), True)
 
     def _see(self, values: Iterable[Held]) -> None:
         """Something is done with these that is not followed."""
@@ -190,7 +188,9 @@ class Function:
                 raise Unproved("the frame is not private")
 
     def _set(self, register: int, held: Held, state: State) -> None:
-        if register != ZERO:
+        if register != ZERO and held is ANYTHING:
+            state.registers.pop(register, None)
+        elif register != ZERO:
             state.registers[register] = held
 
     def _step(self, address: int, found: Instruction, state: State) -> None:

@@ -42,7 +42,8 @@ class Survey:
             for index in view.code_symbols
             if symbols.binding(index) != STB_LOCAL and symbols.kind(index) != STT_OBJECT
         }
-        pads = landing_pads(view.elf, range(min(view.words), max(view.words) + 4))
+        ends = [end for it in view.elf.slave_sections for end in (it.address, it.end)]
+        pads = landing_pads(view.elf, range(min(ends), max(ends)))
         self.has_unread_pads = pads is None
         self.pads = {call: pad.address for pad in pads or () for call in pad.calls[::4]}
 

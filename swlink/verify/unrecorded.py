@@ -39,7 +39,7 @@ def check_site(view: View, checker: EditChecker, ldm: Ldm, site: int) -> None:
             _check_call(view, checker, site, call, how == LITUSE_DIVISION)
         return
     if new.base != ZERO or (new.kind != OFFSET and (new.kind, new.width) != (LOAD, 8)):
-        raise Wrong(f"{view.words[site]:#010x} is neither a GOT load nor a patched one")
+        raise Wrong(f"{view.word(site):#010x} is neither a GOT load nor a patched one")
     value = new.displacement & WORD_MASK
     if new.kind == LOAD:
         if not ldm.table:

@@ -1,7 +1,8 @@
 """The checker's own reading of a file's slave code."""
 
 from bisect import bisect_right
-from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
+from itertools import compress, count, islice
+from typing import Callable, Collection, Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 from swlink.elf import relocations as rela
 from swlink.elf.image import PT_TLS, Elf
@@ -10,6 +11,7 @@ from swlink.opcodes.instruction import GP, LOAD, NOP, OFFSET, ZERO, Instruction
 from swlink.opcodes.machine import Machine, machine_for
 from swlink.opcodes.model import Model
 from swlink.system.lazy import lazy
+from swlink.verify.claims import Unproved
 
 WORD_MASK = (1 << 64) - 1
 
@@ -20,17 +22,19 @@ class Reference(NamedTuple):
     addend: int
 
 
-def code_words(elf: Elf) -> Dict[int, int]:
-    words: Dict[int, int] = {}
-    for section in elf.slave_sections:
-        words.update(zip(range(section.address, section.end, 4), elf.words(section)))
-    return words
-
-
-class Relocated:
-    """The relocations of the slave code."""
+class Code:
+    """The words of the slave code, and their relocations."""
 
     def __init__(self, elf: Elf) -> None:
+        spans = [range(it.address, it.end - 3, 4) for it in elf.slave_sections]
+        self.addresses: Collection[int] = spans[0] if len(spans) == 1 else set().union(*spans)
+        self.start, stop = min(it.start for it in spans), max(it.stop for it in spans) + 3
+        if stop - self.start > len(elf.data) or any(it.start % 4 for it in spans):
+            raise elf.damaged("the slave code is misaligned, or larger than the file")
+        data = bytearray((stop - self.start + 3) & ~3)
+        for part in elf.slave_sections:
+            data[part.address - self.start : part.end - self.start] = elf.contents(part)
+        self.words = memoryview(data).cast("I")
         self.loads: Dict[int, Reference] = {}
         # For each load, its uses: the address, and LITUSE's addend or None.
         self.uses: Dict[int, List[Tuple[int, Optional[int]]]] = {}
@@ -55,16 +59,18 @@ class Relocated:
                     else:
                         load = 0
 
-    def __bool__(self) -> bool:
-        return bool(self.loads or self.pairs or self.others)
+        if not all(it in self.addresses for it in (*self.loads, *self.pairs, *self.pairs.values())):
+            raise elf.damaged("a relocation lies outside the slave code")
+
+    def word(self, address: int) -> int:
+        if address not in self.addresses:
+            raise Unproved(f"{address:#x} is not in the slave code")
+        return self.words[(address - self.start) >> 2]
 
 
-def pick_machine(
-    words: Dict[int, int], relocated: Relocated, models: Iterable[Model]
-) -> Optional[Machine]:
+def pick_machine(code: Code, models: Iterable[Model]) -> Optional[Machine]:
     """The first under which most relocated words make sense. A corrupt one must not hide it."""
-    highs = [words.get(address, 0) for address in relocated.pairs][:200]
-    loads = [words.get(address, 0) for address in relocated.loads][:200]
+    highs, loads = (list(map(code.word, islice(it, 200))) for it in (code.pairs, code.loads))
     for machine in map(machine_for, models):
         found = [machine.decoded[word] for word in loads]
         fitting = sum(map(machine.model.ldih.matches, highs)) + sum(
@@ -72,28 +78,31 @@ def pick_machine(
             for it in found
         )
         ret = machine.model.formats.get("ret")
-        returns = ret and not highs + loads and any(map(ret.matches, words.values()))
+        returns = ret and not highs + loads and any(map(ret.matches, code.words))
         if 2 * fitting > len(highs) + len(loads) or returns:
             return machine
     return None
 
 
 class View:
-    def __init__(self, elf: Elf, words: Dict[int, int], relocated: Relocated, machine: Machine):
-        self.elf, self.words, self.machine = elf, words, machine
-        self.loads, self.uses = relocated.loads, relocated.uses
-        self.pairs, self.others = relocated.pairs, relocated.others
+    def __init__(self, elf: Elf, code: Code, machine: Machine) -> None:
+        self.elf, self.machine, self._code = elf, machine, code
+        self.words, self.word = code.addresses, code.word
+        self.loads, self.uses, self.pairs, self.others = (
+            code.loads,
+            code.uses,
+            code.pairs,
+            code.others,
+        )
         self.symbols = Symbols(elf)
         self._decoded = machine.decoded
         self.got = elf.named(".got")
-        named = (it.symbol for it in (*relocated.loads.values(), *relocated.others.values()))
+        named = (it.symbol for it in (*code.loads.values(), *code.others.values()))
         if max(named, default=-1) >= len(self.symbols):
             raise elf.damaged("a symbol index in its relocations is out of bounds")
-        if not words.keys() >= {*relocated.loads, *relocated.pairs, *relocated.pairs.values()}:
-            raise elf.damaged("a relocation lies outside the slave code")
 
     def at(self, address: int) -> Instruction:
-        return self._decoded[self.words[address]]
+        return self._decoded[self.word(address)]
 
     def anywhere(self, address: int) -> Instruction:
         """In the code of either side."""
@@ -104,11 +113,8 @@ class View:
     def is_padding(self, address: int) -> bool:
         """After a call that does not return, GCC still restores gp."""
         found = self.at(address)
-        return (
-            found.kind == NOP
-            or (found.kind, found.result) == (OFFSET, GP)
-            or not self.words[address]
-        )
+        is_gp = (found.kind, found.result) == (OFFSET, GP)
+        return found.kind == NOP or is_gp or not self.word(address)
 
     def runs_into(self, address: int) -> bool:
         address -= 4
@@ -133,9 +139,10 @@ class View:
 
     def where(self, test: Callable[[Instruction], object]) -> List[int]:
         """The test sees no displacements."""
-        shapes = self.machine.shapes(list(self.words.values()))
+        shapes = self.machine.shapes(self._code.words)
         passing = {shape for shape in set(shapes) if test(self._decoded[shape])}
-        return [address for address, shape in zip(self.words, shapes) if shape in passing]
+        found = compress(count(self._code.start, 4), map(passing.__contains__, shapes))
+        return [address for address in found if address in self.words]
 
     def got_entry(self, address: int) -> Optional[int]:
         inside = self.got and self.got.address <= address < self.got.end and not address % 8

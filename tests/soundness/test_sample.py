@@ -1,5 +1,7 @@
 """The quick part of `make soundness`, and programs that have made swlink wrong."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from swlink.analysis import calls, routines, values
@@ -25,16 +27,18 @@ def test_a_generated_program(space, common, seed):
 def test_plain_routines_get_the_answers_of_the_value_analysis(space, monkeypatch):
     space.link(*space.program("libm"), options=["--no-patch"])
 
+    def told(call):
+        return call.address, call.callees and list(call.callees), call.depth, call.is_tail
+
     def answers():
         facts = facts_of(open_program(space.read("app")))
         found = [facts.routines.at(it.start) for it in facts.program.code.functions]
         return sum(it.is_plain for it in found), [
-            (it.frame, it.doubts, set(it.returns), sorted(call[:4] for call in it.calls))
-            for it in found
+            (it.frame, it.doubts, set(it.returns), sorted(map(told, it.calls))) for it in found
         ]
 
     count, quick = answers()
-    monkeypatch.setattr(routines, "outline", lambda *_: None)
+    monkeypatch.setattr(routines, "Outline", Mock(side_effect=routines.NotPlain))
     assert count > 20 and answers() == (0, quick)
 
 
