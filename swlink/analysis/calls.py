@@ -138,6 +138,9 @@ def _taken(routines: Routines, running: List[Routine], handed: AbstractSet[int])
     for target, holders in flow.marks.holders.items():
         if any(flow.code.holds(it) and flow.part(it).start in starts for it in holders):
             found.add(target)
+    # A load that serves only calls takes no address, unless one of them has lost track of it.
+    lost = (call.address for routine in running for call in routine.calls if call.callees is None)
+    found.update(map(flow.entry, filter(None, map(flow.callee, lost))))
     for routine in () if flow.marks.has_relocations else running:
         found.update(it for it in routine.values.formed.values() if it and flow.code.holds(it))
     # A label that its own function jumps to is no function.

@@ -5,7 +5,18 @@ part, or a branch into a neighbour, is part of it because it is reached, and not
 """
 
 from bisect import bisect_left, bisect_right
-from typing import Dict, Iterable, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import (
+    Dict,
+    Iterable,
+    Iterator,
+    List,
+    Mapping,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Set,
+    Tuple,
+)
 
 from swlink.analysis.marks import Marks
 from swlink.opcodes.instruction import (
@@ -17,16 +28,16 @@ from swlink.opcodes.instruction import (
     JUMP,
     NOP,
     OFFSET,
-    OPAQUE,
     RETURN_ADDRESS,
     TRANSFERS,
     ZERO,
+    Instruction,
 )
-from swlink.program.code import Listing
+from swlink.opcodes.prologue import WHOLE_CONTEXT, unsaved_registers
+from swlink.program.code import Listing, Selection
 from swlink.system.lazy import lazy
 
 PAIR_BYTES = 8
-_A_WHOLE_CONTEXT = 7
 # A block with no words, after all others. Every switch goes to it and it goes to every case, so
 # that n switches with n cases make 2n edges.
 SWITCH = 1 << 64
@@ -46,6 +57,7 @@ class Flow:
         self.listing, self.marks, self.code, self.at = listing, marks, listing.code, listing.at
         self.convention = listing.machine.convention
         self._sized = {it.start: range(it.start, it.end & ~3, 4) for it in self.code.functions}
+        self._unsaved_by: Dict[int, List[int]] = {}
 
     def part(self, address: int) -> range:
         """The function that holds an address. Without a symbol, the code between two starts."""
@@ -81,12 +93,13 @@ class Flow:
         is_gp = (found.kind, found.result) == (OFFSET, GP)
         return found.kind == NOP or is_gp or not self.code.word(address)
 
+    def body(self, entry: int) -> Iterator[Instruction]:
+        part = self.part(entry)
+        return (found for _, found in self.listing.run(part.start, part.stop))
+
     def is_saved(self, entry: int, register: int) -> bool:
         """A function saves a kept register before using it, but not a global register variable."""
-        part = self.part(entry)
-        uses = (found.saves(register) for _, found in self.listing.run(part.start, part.stop))
-        is_first_a_save = next((it for it in uses if it is not None), True)
-        return is_first_a_save and register not in self.global_registers
+        return register not in self.global_registers and register not in self._unsaved(entry)
 
     def pads(self, call: int) -> List[int]:
         pads = self.marks.pads
@@ -104,20 +117,8 @@ class Flow:
     @lazy
     def global_registers(self) -> Set[int]:
         """Those that some function uses unsaved. Others may save one by hand, and change it."""
-        kept = self.convention.kept
-        mask = sum(1 << it for it in kept)
-        found: Set[int] = set()
-        users = self.listing.where(lambda it: it.kind != OPAQUE and (it.reads | it.writes) & mask)
-        for function in self.code.functions:
-            unsaved, unseen = [], mask if function.start not in self.marks.cold else 0
-            for word in map(self.at, within(users, range(function.start, function.end))):
-                for it in kept if (word.reads | word.writes) & unseen else ():
-                    if unseen >> it & 1 and word.saves(it) is not None:
-                        unseen ^= 1 << it
-                        unsaved += [] if word.saves(it) else [it]
-            # setjmp and longjmp move them all.
-            found.update(unsaved if len(unsaved) < _A_WHOLE_CONTEXT else ())
-        return found
+        each = (self._unsaved(it) for it in self._sized if it not in self.marks.cold)
+        return {register for found in each if len(found) < WHOLE_CONTEXT for register in found}
 
     def blocks(self, entry: int, jumps: Mapping[int, Sequence[int]]) -> Dict[int, Block]:
         """`jumps` gives the targets of the jumps through a register, and those of SWITCH."""
@@ -179,6 +180,16 @@ class Flow:
     def pointer_calls(self) -> List[int]:
         jumps = self.listing.where(lambda it: it.kind == JUMP)
         return [address for address in jumps if address not in self.marks.callees]
+
+    def _unsaved(self, entry: int) -> List[int]:
+        if entry not in self._unsaved_by:
+            users = map(self.at, self._kept_users.within(self.part(entry)))
+            self._unsaved_by[entry] = unsaved_registers(users, self.convention.kept)
+        return self._unsaved_by[entry]
+
+    @lazy
+    def _kept_users(self) -> Selection:
+        return self.listing.select(lambda it: set(it.named_registers) & set(self.convention.kept))
 
     def _leaves(self, entry: int, target: int) -> bool:
         if target == SWITCH:

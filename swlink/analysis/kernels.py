@@ -17,7 +17,8 @@ from swlink.opcodes.instruction import GP, LOAD
 from swlink.program.program import Program
 
 # The vendor's runtime starts these itself.
-_RUNTIME = re.compile(r"slave_(start|\w*Waiting_For_Task\w*|_MPE_\w+)")
+_RUNTIME = re.compile(r"slave_(\w*Waiting_For_Task\w*|_MPE_\w+)")
+_RUNTIME_START = "slave_start"
 
 
 class Kernel(NamedTuple):
@@ -59,7 +60,7 @@ def find_entries(
     taken = promised | seen
     taken -= {it for it in taken if program.code.function_at(it) and not labels.starts_symbol(it)}
     proxies = {it for it in taken.union(in_data.values()) if is_proxy(name(it))}
-    runtime = {entry for entry in taken if _RUNTIME.fullmatch(name(entry))}
+    runtime = _of_the_runtime(program, {it for it in taken if launchers.get(it) is None})
     # Nothing reads what ATHREAD_VISIBLE defines.
     held = {it for at, it in in_data.items() if VISIBLE_MARK not in (labels.symbol(at) or "")}
     handed = held.union(it for it in by_host if launchers.get(it) is None) - proxies - runtime
@@ -68,6 +69,14 @@ def find_entries(
         for entry in ([] if program.is_stripped else sorted(taken - proxies - runtime))
     }
     return Entries(kernels, seen, runtime, handed | program.open_ends, by_host)
+
+
+def _of_the_runtime(program: Program, taken: Set[int]) -> Set[int]:
+    """Users call functions `start` too: the runtime's is global, and comes with the others."""
+    symbols = program.symbols
+    found = {it for it in taken if _RUNTIME.fullmatch(program.labels.function(it))}
+    starts = symbols.named([_RUNTIME_START] if found else [])
+    return found | taken & {symbols.values[it] for it in starts if symbols.binding(it) != STB_LOCAL}
 
 
 def _launchers(
@@ -106,8 +115,10 @@ def _in_host_tables(program: Program, marks: Marks, in_data: Dict[int, int]) -> 
     """The functions in a host's table of kernels, and not in a slave's vtable or the like."""
     labels, symbols = program.labels, program.symbols
     names = {at: labels.symbol(at) or "" for at, it in in_data.items() if labels.starts_symbol(it)}
+    # A slave library's reserved or mangled name, and not a host's `slave_kernels`.
+    reserved = PREFIX + "_"
     words = [
-        at for at, name in names.items() if not name.startswith(PREFIX) and VISIBLE_MARK not in name
+        at for at, it in names.items() if not it.startswith(reserved) and VISIBLE_MARK not in it
     ]
     homes = list(
         set(filter(None, map(program.elf.holding, words if marks.has_relocations else ())))

@@ -38,6 +38,7 @@ from swlink.analysis.sources import (
 )
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, RETURN_ADDRESS, SP, ZERO, Instruction
+from swlink.opcodes.prologue import arguments_end
 
 _MOST_LEAVES = 256
 # Nothing is lost where one of these meets an unknown value.
@@ -66,7 +67,7 @@ class Values:
         self.handed_over: Dict[int, State] = {}
         self.sources: Dict[Tuple[str, int, Place], Source] = {}
         convention = flow.convention
-        self._kept: Dict[int, bool] = {}
+        self._arguments_end = arguments_end(flow.body(entry))
         self.saved = {AT_ENTRY[it] for it in (RETURN_ADDRESS, *convention.kept)}
         given = (*convention.arguments, *convention.kept, RETURN_ADDRESS, kinds.DIVISION_RETURN)
         registers = {register: AT_ENTRY[register] for register in (*given, CALLEE_ADDRESS)}
@@ -316,7 +317,9 @@ class Values:
             kept = state.registers = {ZERO: NOTHING, SP: state[SP]}
             for register in self._flow.convention.kept:
                 value = old.get(register)
-                if value is AT_ENTRY[register] or (value and self._is_kept(register)):
+                if value is AT_ENTRY[register] or (
+                    value and self._flow.is_saved(self.entry, register)
+                ):
                     kept[register] = value
             given: Iterable[int] = old.keys() - kept.keys()
         elif self._flow.is_division(address):
@@ -331,22 +334,17 @@ class Values:
                 self.shows_frame = True
         state.registers[result] = Value(self._source(RESULT, address))
 
-    def _is_kept(self, register: int) -> bool:
-        if register not in self._kept:
-            self._kept[register] = self._flow.is_saved(self.entry, register)
-        return self._kept[register]
-
     def _shown_slots(self, call: int, state: State) -> List[int]:
         """Arguments lie from $30 upward, and so below the slot of the return address."""
-        slots, pointer = state.slots, state[SP]
-        if not slots or slots[min(slots)] == LINK:
-            return []
-        below = [it for it in slots if pointer.source is FRAME and it < pointer.offset]
-        callee = self._flow.callee(call)
+        slots, pointer, end = state.slots, state[SP], self._arguments_end
+        shown, bottom = list(slots), pointer.offset if pointer.source is FRAME else None
+        links = [offset for offset, value in slots.items() if value == LINK]
+        if links and bottom is not None and end is not None:
+            shown = [it for it in shown if it < max(bottom + end, *links)]
+        callee = self._flow.callee(call) if shown else None
         if self._flow.is_division(call) or (callee and not self._liveness.may_read(callee, SP)):
-            return below
-        links = [offset for offset, value in slots.items() if value == LINK and offset not in below]
-        return [offset for offset in slots if not links or offset < min(links)]
+            return [it for it in shown if bottom is not None and it < bottom]
+        return shown
 
     def _nothing(self, address: int, found: Instruction, state: State) -> None:
         return

@@ -1,6 +1,6 @@
 """What an instruction does, in terms that hold for every encoding."""
 
-from typing import List, NamedTuple, Optional
+from typing import List, NamedTuple
 
 # The registers that the calling convention gives a role.
 RESULT, DIVISION_RETURN, RETURN_ADDRESS = 0, 23, 26
@@ -60,14 +60,6 @@ class Instruction(NamedTuple):
     def named_registers(self) -> List[int]:
         used = self.reads | self.writes
         return [register for register in range(used.bit_length()) if used >> register & 1]
-
-    def saves(self, register: int) -> Optional[bool]:
-        """Whether it is a prologue's save of the register. None if it is no use of it at all."""
-        if self.kind == OPAQUE or not (self.reads | self.writes) >> register & 1:
-            return None
-        return (
-            None if (self.kind, self.base) == (LOAD, SP) else (self.kind, self.base) == (STORE, SP)
-        )
 
     @property
     def only_runs_on(self) -> bool:

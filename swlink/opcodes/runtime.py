@@ -11,6 +11,8 @@ GET, PUT = "get", "put"
 ALLOCATE, ALLOCATE_THE_REST, FREE = "allocate", "allocate the rest", "free"
 ALLOCATE_IN_MAIN, COPY, FILL = "allocate in main memory", "copy", "fill"
 STDIO, DIVIDE, LAUNCH = "stdio", "divide", "launch"
+# A static or overloaded function with such a name is the user's own.
+OF_THE_C_LIBRARY = (STDIO, ALLOCATE_IN_MAIN, COPY, FILL)
 _UNSCOPED = re.compile(r"(?:slave_)?(?:_Z(\d+))?")
 
 
@@ -39,7 +41,10 @@ def runtime_function(symbol: str) -> Optional[RuntimeFunction]:
     """The vendor's headers have no extern "C", so the symbol may be mangled."""
     match = _UNSCOPED.match(symbol)
     name = symbol[match.end() :] if match else symbol
-    return _functions().get(name[: int(match.group(1))] if match and match.group(1) else name)
+    if not match or not match.group(1):
+        return _functions().get(name)
+    found = _functions().get(name[: int(match.group(1))])
+    return None if found and found.does in OF_THE_C_LIBRARY else found
 
 
 def is_reserved(symbol: str) -> bool:

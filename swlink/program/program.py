@@ -8,7 +8,7 @@ from swlink.elf.relocations import GOTTPREL, LITERAL
 from swlink.elf.symbols import STB_LOCAL, STT_FUNC, STT_SECTION, Symbols
 from swlink.opcodes.machine import machine_for
 from swlink.opcodes.model import Model
-from swlink.opcodes.runtime import RuntimeFunction, runtime_function
+from swlink.opcodes.runtime import OF_THE_C_LIBRARY, RuntimeFunction, runtime_function
 from swlink.program.code import Listing, Site
 from swlink.program.dwarf import Debug
 from swlink.program.fit import choose_model
@@ -61,7 +61,14 @@ class Program:
     def runtime(self) -> Dict[int, RuntimeFunction]:
         """The runtime's slave functions, by address."""
         known = ((runtime_function(name), each) for name, each in self.function_addresses.items())
-        return {address: function for function, each in known if function for address in each}
+        found = {address: function for function, each in known if function for address in each}
+        symbols = self.symbols
+        is_global = {symbols.values[it] for it in self.layout.symbols if it >= symbols.first_global}
+        return {
+            at: it
+            for at, it in found.items()
+            if at in is_global or it.does not in OF_THE_C_LIBRARY or not self.code.holds(at)
+        }
 
     @lazy
     def function_addresses(self) -> Dict[str, List[int]]:

@@ -10,6 +10,8 @@ from typing import Dict, FrozenSet, Iterable, List, Optional, Set, Tuple
 from swlink.elf.relocations import GPREL16, GPRELHIGH, GPRELLOW, LITERAL
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, RETURN_ADDRESS, SP, ZERO, Instruction
+from swlink.opcodes.prologue import arguments_end
+from swlink.system.lazy import lazy
 from swlink.verify.claims import ANYTHING, CASE, LINK, PLAIN, FunctionClaim, Held, State, Unproved
 from swlink.verify.gp import Gp
 from swlink.verify.survey import Survey
@@ -35,6 +37,7 @@ class Function:
         # Addresses that the checker stops following at a place, or that a callee could see there.
         self.dropped: List[Tuple[int, int, Origins]] = []
         self.shown: List[Tuple[int, int, Origins]] = []
+        self._own = survey.part(claim.entry) if claim.entry in view.words else range(0)
         self._check_ways_in()
         frame = Held(frame=0) if claim.has_private_slots else ANYTHING
         start = State({ZERO: Held(0), SP: frame, RETURN_ADDRESS: Held(role=LINK)}, {})
@@ -47,8 +50,7 @@ class Function:
     def _check_ways_in(self) -> None:
         """Control gets to a word by a branch, by running on, or by an address that is named."""
         view, survey, entry, words = self._view, self._survey, self.claim.entry, self.words
-        own = survey.part(entry) if entry in view.words else ()
-        if not own or not all(it in words or view.is_padding(it) for it in own):
+        if not self._own or not all(it in words or view.is_padding(it) for it in self._own):
             raise Unproved("the claims do not cover the function")
         if survey.has_unread_pads or not all(it in view.words for it in words):
             raise Unproved("the exception tables or the claims cannot be read")
@@ -164,9 +166,11 @@ class Function:
             if not self._unread.by_callee(address, RETURN_ADDRESS):
                 raise Unproved(f"the call at {address:#x} may return twice")
             # Arguments lie from $30 upward, so they end below the saved return address.
-            bottom = registers.get(SP, ANYTHING).frame or 0
-            links = [it for it, held in slots.items() if held.role == LINK and it >= bottom]
-            shown = [it for it in slots if not links or it < min(links)]
+            bottom, end = registers.get(SP, ANYTHING).frame or 0, self._arguments_end
+            links = [it for it, held in slots.items() if held.role == LINK]
+            shown = [
+                it for it in slots if end is None or not links or it < max(bottom + end, *links)
+            ]
             if shown and self._unread.by_callee(address, SP):
                 shown = [it for it in shown if it < bottom]
             self._see([slots.pop(it) for it in shown])
@@ -176,9 +180,12 @@ class Function:
         return found.result != RETURN_ADDRESS or not all(map(self._view.is_padding, rest))
 
     def _saves(self, register: int) -> bool:
-        """One that is used unsaved is a global register variable, which callees read and write."""
-        uses = (self._view.at(it).saves(register) for it in self._survey.part(self.claim.entry))
-        return next((it for it in uses if it is not None), True)
+        """Callees read and write a global register variable."""
+        return register not in self._survey.global_registers.union(self._survey.unsaved(self._own))
+
+    @lazy
+    def _arguments_end(self) -> Optional[int]:
+        return arguments_end(map(self._view.at, self._own))
 
     def _see(self, values: Iterable[Held]) -> None:
         """Something is done with these that is not followed."""

@@ -1,6 +1,7 @@
 """Every way into the slave code, and every relocation that may name an address."""
 
 from bisect import bisect_right
+from functools import lru_cache
 from typing import AbstractSet, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from swlink.elf import relocations as rela
@@ -8,6 +9,7 @@ from swlink.elf.symbols import STB_LOCAL, STT_FUNC, STT_OBJECT, STT_SECTION
 from swlink.elf.unwind import landing_pads
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, GP
+from swlink.opcodes.prologue import WHOLE_CONTEXT, unsaved_registers
 from swlink.opcodes.runtime import DIVIDE, runtime_function
 from swlink.system.lazy import lazy
 from swlink.verify.gp import Gp
@@ -26,6 +28,7 @@ class Naming(NamedTuple):
 class Survey:
     def __init__(self, view: View, gp: Gp) -> None:
         self._view, self._gp = view, gp
+        self.unsaved = lru_cache(maxsize=None)(self._unsaved)
         # Where each call goes, as far as its word or its relocation says.
         self.callees: Dict[int, Optional[int]] = {}
         self.sources: Dict[int, List[int]] = {}
@@ -61,6 +64,17 @@ class Survey:
             return range(start, self._view.functions[start], 4)
         position = bisect_right(self._edges, address)
         return range(self._edges[position - 1], self._edges[position], 4)
+
+    def _unsaved(self, part: range) -> List[int]:
+        return unsaved_registers(map(self._view.at, part), self._view.machine.convention.kept)
+
+    @lazy
+    def global_registers(self) -> Set[int]:
+        """Those that some function uses unsaved."""
+        each = (
+            self.unsaved(self.part(it)) for it in filter(self._view.is_proper, self._view.functions)
+        )
+        return {register for found in each if len(found) < WHOLE_CONTEXT for register in found}
 
     @lazy
     def _edges(self) -> List[int]:

@@ -32,6 +32,8 @@ class Unread:
         self._kept: Dict[int, Set[Promise]] = {}
 
     def holds(self, start: int, register: int, level: str) -> bool:
+        if register in self._convention.kept and register in self._survey.global_registers:
+            return False
         kept, pending = self._kept.setdefault(register, set()), [(start, level)]
         seen = set(pending)
         while pending:

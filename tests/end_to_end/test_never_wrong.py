@@ -4,13 +4,14 @@ import pytest
 
 from tests.soundness.idioms import LEVELS
 from tests.soundness.trial import HOST, prepare, try_program
+from tests.support.reencode import to_sunway
 from tests.support.trace import trace
 from tests.support.workspace import Workspace
 
 HEAD = """#include <setjmp.h>
 #define APART __attribute__((noipa))
 #define DEEP(bytes) volatile char room[bytes]; room[0] = 1; o[9] = room[0]
-const long row[8] = {9, 8, 7, 6, 5, 4, 3, 2};
+static const long row[8] = {9, 8, 7, 6, 5, 4, 3, 2};
 static const long near[2] = {10, 20}, far[2] = {30, 40};
 APART void shallow(long *o) { o[10] = 1; }
 """
@@ -56,6 +57,27 @@ PROGRAMS = {
     void go(long *o) { const int *at = apart + o[1]; o[8] = *(long *)((char *)at + *at); }""",
     "a stack that is checked ahead": """__attribute__((optimize("stack-check")))
     void go(long *o) { DEEP(100); shallow(o); o[8] = 1; }""",
+    "an argument after the return address": """APART void note(long *o, long a, long b, long c,
+      long d, long e, void *caller, const long *what) { o[9] = (long)what; o[10] = !caller; }
+    void go(long *o) { o[8] = row[o[0]];
+      note(o, 1, 2, 3, 4, 5, __builtin_return_address(0), row); o[11] = 1; }""",
+    "a global register that is copied to a local": """register const long *at asm("$9");
+    struct saved { const long *at; };
+    APART void note(long *o, struct saved *s) { o[9] = (long)s->at; }
+    APART void show(long *o) { struct saved s = {at}; note(o, &s); }
+    void go(long *o) { struct saved s = {at}; note(o, &s);
+      at = row; o[8] = at[o[0]]; show(o); at = s.at; }""",
+    "a callback with a name of the runtime": """static void start(long *o) { DEEP(70000); }
+    static const struct ops { void (*start)(long *), (*stop)(long *); } solver = {start, shallow};
+    const struct ops *current = &solver;
+    void go(long *o) { current->start(o); current->stop(o); o[8] = 1; }""",
+    "an unknown word between a load and its call": """void (*hook)(long *) = shallow;
+    void deep(long *o) { DEEP(70000); }
+    void go(long *o) { register long *first asm("$16") = o;
+      asm volatile("ldq $27, slave_deep($29) !literal!900; addq/v $17, 220, $17;"
+        "jsr $26, ($27), 0 !lituse_jsr!900; ldgp $29, 0($26)" : "+r"(first) :
+        : "$0", "$1", "$2", "$3", "$17", "$22", "$23", "$26", "$27", "memory");
+      hook(o); o[8] = 1; }""",
     "a function 64 KiB from another": """static void first(long *o) { o[8] = 1; }
     void between(void) { __asm__(".fill 20000,4,0x47ff041f"); }
     static void deep(long *o) { DEEP(70000); }
@@ -111,6 +133,7 @@ def test_a_table_stays_if_the_host_takes_its_address(space):
         "  athread_init", "  extern const long row[]; io[0] = (long)(row + 6); athread_init"
     )
     slave = HEAD + "void go(long *o) { const long *at = (long *)o[0]; o[0] = o[(row + 8) - at]; }"
+    slave = slave.replace("static const long row", "const long row")
     space.check(space.host(host, "host.c"), space.slave(slave, "slave.c"), options=["--tables"])
     assert not any(table["moved"] for table in space.report()["tables"])
 
@@ -202,3 +225,24 @@ def test_kernels_in_a_table_that_has_no_name(space):
     slave = "".join(f"void {name}(long *o) {{ *o = {n}; }}" for n, name in enumerate(names))
     space.link(space.host(host, "host.c", ["-O0"]), space.slave(slave, "slave.c"))
     assert {it["demangled"] for it in space.report()["kernels"]} == set(names)
+
+
+@pytest.mark.parametrize(("table", "kernel"), [("slave_kernels", "deep"), ("kernels", "start")])
+def test_no_name_hides_a_kernel(space, table, kernel):
+    host = f"""void slave_{kernel}(), __real_athread_spawn(void *, void *);
+    void *{table}[] = {{0, slave_{kernel}}};
+    int main(int n) {{ __real_athread_spawn({table}[n], 0); }}"""
+    slave = f"{HEAD} void {kernel}(long *o) {{ DEEP(70000); }}"
+    done = space.link(space.host(host, "host.c"), space.slave(slave, "slave.c"))
+    assert f"kernel {kernel} does not fit" in done.stderr
+
+
+@pytest.mark.parametrize(("name", "linkage"), [("slave.c", "static"), ("slave.cpp", "")])
+def test_the_allowance_for_stdio_is_not_for_the_users_functions(space, name, linkage):
+    slave = f"""{linkage} __attribute__((noipa)) int puts(long *o, long n) {{
+      volatile char line[n]; line[0] = *o; return line[0]; }}
+    void go(long *o) asm("slave_go"); void go(long *o) {{ o[8] = puts(o, o[0] * 25000); }}"""
+    line = space.host(HOST, "host.c"), space.slave(slave, name, ["-O2", "-fno-builtin"])
+    space.link(*line, options=["--no-patch"])
+    space.write("app", bytes(to_sunway(space / "app", "sw26010").data))
+    assert bound_of(space, "go") is None
