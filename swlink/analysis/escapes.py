@@ -10,7 +10,7 @@ from swlink.analysis import sources
 from swlink.analysis.flow import Flow
 from swlink.analysis.liveness import Liveness
 from swlink.analysis.routines import Routine
-from swlink.analysis.sources import FRAME, Source, State, Value
+from swlink.analysis.sources import Source, State, Value
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import RETURN_ADDRESS, Instruction
 from swlink.system.graphs import reachable
@@ -50,22 +50,23 @@ class Uses:
     ) -> None:
         """`formers` are the instructions that form a read-only address."""
         self._routine, self._flow, self._liveness = routine, flow, liveness
+        self._values = routine.register_values
         self._origins = self._spread(formers)
         # By origin.
         self.escapes: Dict[int, List[Escape]] = {}
         self.reads: Dict[int, List[Read]] = {}
         self.ties: List[Tie] = []
         for start, block in routine.blocks.items() if self._origins else ():
-            for address, found, state in routine.values.walk(start):
+            for address, found, state in self._values.walk(start):
                 self._visit(address, found, state)
             for callee in block.tail_calls:
-                self._leave(block.addresses[-1], callee, routine.values.after[start])
+                self._leave(block.addresses[-1], callee, self._values.after[start])
 
     def origins(self, value: Value) -> Origins:
         return self._origins.get(value.source, PLAIN)
 
     def _spread(self, formers: AbstractSet[int]) -> Dict[Source, Origins]:
-        values = self._routine.values
+        values = self._values
         made = list(values.sources.values())
         first = [it for it in made if it.kind == sources.FORMED and it.address in formers]
         users: Dict[Source, List[Source]] = {}
@@ -131,24 +132,17 @@ class Uses:
                 self._leave(address, address, state)
 
     def _access(self, address: int, found: Instruction, state: State) -> None:
-        base, target = state[found.base], self._routine.values.accesses.get(address)
-        is_spill = False
-        if target and target.target.source is FRAME:
-            offset = target.target.offset
-            is_spill = self._routine.trusts_slots and found.width >= 8 and not offset % 8
-            for slot in state.slots_in(offset, found.width):
-                if not is_spill or (found.kind == kinds.LOAD and slot != offset):
-                    self._escape([state.slots[slot]], address, COMPUTED)
+        base = state[found.base]
         if found.kind == kinds.STORE:
             self._escape([base], address, WRITTEN)
-            self._escape([] if is_spill else [state[found.first]], address, STORED)
-        elif target:
+            self._escape([state[found.first]], address, STORED)
+        elif address in self._values.accesses:
+            read = Read(address, self._values.accesses[address].target.number)
             for origin in filter(None, self.origins(base)):
-                self.reads.setdefault(origin, []).append(Read(address, target.target.number))
+                self.reads.setdefault(origin, []).append(read)
 
     def _call(self, address: int, found: Instruction, state: State) -> None:
         flow, liveness = self._flow, self._liveness
-        self._escape(self._routine.values.handed_over[address].slots.values(), address, STORED)
         for register, value in state.registers.items():
             if self.origins(value) != PLAIN:
                 is_followed = (
@@ -168,8 +162,6 @@ class Uses:
 
     def _leave(self, address: int, onward: int, state: State) -> None:
         is_return = self._flow.at(address).kind == kinds.RETURN
-        arguments = (value for offset, value in state.slots.items() if offset >= 0)
-        self._escape([] if is_return else arguments, address, STORED)
         for register, value in state.registers.items():
             if self.origins(value) != PLAIN and (
                 register in self._flow.global_registers

@@ -8,7 +8,6 @@ from bisect import bisect_left, bisect_right
 from typing import (
     Dict,
     Iterable,
-    Iterator,
     List,
     Mapping,
     NamedTuple,
@@ -31,9 +30,8 @@ from swlink.opcodes.instruction import (
     RETURN_ADDRESS,
     TRANSFERS,
     ZERO,
-    Instruction,
 )
-from swlink.opcodes.prologue import WHOLE_CONTEXT, unsaved_registers
+from swlink.opcodes.saves import WHOLE_CONTEXT, unsaved_registers
 from swlink.program.code import Listing, Selection
 from swlink.system.lazy import lazy
 
@@ -92,10 +90,6 @@ class Flow:
         found = self.at(address)
         is_gp = (found.kind, found.result) == (OFFSET, GP)
         return found.kind == NOP or is_gp or not self.code.word(address)
-
-    def body(self, entry: int) -> Iterator[Instruction]:
-        part = self.part(entry)
-        return (found for _, found in self.listing.run(part.start, part.stop))
 
     def is_saved(self, entry: int, register: int) -> bool:
         """A function saves a kept register before using it, but not a global register variable."""

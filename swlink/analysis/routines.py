@@ -8,6 +8,7 @@ from swlink.analysis import sources
 from swlink.analysis.doubts import Doubt
 from swlink.analysis.flow import PAIR_BYTES, SWITCH, Block, Flow
 from swlink.analysis.frames import measure_frame
+from swlink.analysis.jumps import is_case, local_targets, numbers
 from swlink.analysis.liveness import Liveness
 from swlink.analysis.loops import find_loops
 from swlink.analysis.plain import NotPlain, Outline
@@ -87,10 +88,6 @@ class Routine:
         """It may leave out those to the frame."""
         return self.values.accesses if self.uses_pointers else {}
 
-    @property
-    def trusts_slots(self) -> bool:
-        return self.values.is_private and self.values.has_spills
-
     def block_at(self, address: int) -> Optional[int]:
         start = self._starts[bisect_right(self._starts, address) - 1]
         return start if address in self.blocks[start].addresses else None
@@ -128,7 +125,8 @@ class Routine:
             found.append(Doubt(entry, reasons.UNREAD_HANDLERS))
         parts = self.parts
         cases = flow.cases(parts)
-        if cases and (cases != self.jumps.get(SWITCH) or self._has_other_jumps()):
+        others = (it for it, _ in self._other_jumps(self.register_values)) if cases else ()
+        if cases and (cases != self.jumps.get(SWITCH) or not all(map(flow.callee, others))):
             found.append(Doubt(cases[0], reasons.WILD_JUMP))
         for part in parts:
             ways = [(None, it) for it in flow.names(part)] + flow.ways_in(part)
@@ -141,13 +139,6 @@ class Routine:
                     found.append(Doubt(part.start, reasons.LABEL_GIVEN_AWAY))
         return found[0] if found else None
 
-    def _has_other_jumps(self) -> bool:
-        flow = self._flow
-        jumps = (it for it in self.values.handed_over if flow.at(it).kind == kinds.JUMP)
-        return any(
-            not flow.at(it).is_call and not flow.callee(it) and it not in self.jumps for it in jumps
-        )
-
     @lazy
     def values(self) -> Values:
         blocks = self.blocks
@@ -155,6 +146,13 @@ class Routine:
         if values.shows_frame or (values.has_spills and self._callee_may_reach_frame(values)):
             return Values(self._flow, self._liveness, self.entry, blocks, is_private=False)
         return values
+
+    @lazy
+    def register_values(self) -> Values:
+        """Those that rest on no stack slot. An edit uses no others."""
+        if self.values.is_private and self.values.has_spills:
+            return Values(self._flow, self._liveness, self.entry, self.blocks, is_private=False)
+        return self.values
 
     def _callee_may_reach_frame(self, values: Values) -> bool:
         """Through a register that it should only keep, or by returning twice, as setjmp does."""
@@ -167,70 +165,37 @@ class Routine:
         # Code that it branches to with the frame still up shares that frame.
         leaving = (start for start, block in values.blocks.items() if block.tail_calls)
         states = [values.after[start] for start in leaving]
-        for address, state in values.handed_over.items():
-            found = self._flow.at(address)
-            if found.kind == kinds.JUMP and not found.is_call:
-                states += (
-                    [] if all(map(self.is_case, values.leaves(state[found.base]))) else [state]
-                )
+        states += (state for _, state in self._other_jumps(values))
         return any(state[SP] != Value(FRAME) for state in states)
 
     def _found_more_targets(self) -> bool:
-        has_grown = False
-        for address, state in self._jumps_out():
-            targets = self._targets(address, state)
-            new = set(targets or ()).difference(self.jumps.get(address, ()))
-            self.jumps.update({address: [*self.jumps.get(address, ()), *new]} if new else {})
-            has_grown |= bool(new)
-        if SWITCH in self.jumps:
-            cases = sorted({*self.jumps[SWITCH], *self._flow.cases(self.parts)})
-            has_grown |= cases != self.jumps[SWITCH] or SWITCH not in self.blocks
-            self.jumps[SWITCH] = cases
-        return has_grown
+        flow, known = self._flow, {it: set(each) for it, each in self.jumps.items()}
+        for address, state in self._jumps_out(self.values):
+            targets = local_targets(flow, self.values, address, state)
+            operand = state[flow.at(address).base]
+            if targets and (len(targets) > 1 or is_case(flow, self.values, operand)):
+                self._add_targets(SWITCH, targets)
+                targets = [SWITCH]
+            self._add_targets(address, targets or [])
+        self._add_targets(SWITCH, flow.cases(self.parts) if SWITCH in self.jumps else [])
+        return known != {it: set(each) for it, each in self.jumps.items()}
 
-    def _jumps_out(self) -> Iterator[Tuple[int, State]]:
-        for address, state in self.values.handed_over.items():
+    def _add_targets(self, jump: int, targets: List[int]) -> None:
+        if targets:
+            self.jumps[jump] = sorted({*self.jumps.get(jump, ()), *targets})
+
+    def _jumps_out(self, values: Values) -> Iterator[Tuple[int, State]]:
+        for address, state in values.handed_over.items():
             found = self._flow.at(address)
             if found.kind in (kinds.JUMP, kinds.RETURN) and not found.is_call:
                 yield address, state
 
-    def _targets(self, address: int, state: State) -> Optional[List[int]]:
-        """Inside the routine, for a jump whose operand is proved. Otherwise None."""
-        operand = state[self._flow.at(address).base]
-        if operand == LINK:
-            return None
-        leaves, part = self.values.leaves(operand), self._flow.part(address)
-        if all(map(self.is_case, leaves)) and self._flow.cases([part, self._flow.part(self.entry)]):
-            self.jumps.setdefault(SWITCH, [])
-            return [SWITCH]
-        is_framed = Value(FRAME) not in self.values.leaves(state[SP])
-        # With the frame up it is no tail call, and read-only data holds only labels that are named.
-        if is_framed and all(map(self._is_from_a_table, leaves)):
-            targets: Optional[List[int]] = self._flow.labels(part)
-        else:
-            targets = _numbers(leaves)
-        if not targets or not all(it in part[1:] for it in targets):
-            return None
-        if len(targets) == 1:
-            return targets
-        self.jumps[SWITCH] = sorted({*self.jumps.get(SWITCH, ()), *targets})
-        return [SWITCH]
-
-    def is_case(self, value: Value) -> bool:
-        """Only an entry of a jump table is added to gp, and then jumped to."""
-        if value.source.kind != sources.COMPUTED or value.offset:
-            return False
-        found = self._flow.at(value.source.address)
-        return (found.kind, found.scale) == (kinds.ADD, 1) and GP in (found.first, found.base)
-
-    def _is_from_a_table(self, value: Value) -> bool:
-        source, at = value.source, self._flow.at
-        if source.kind != sources.LOADED or value.offset or at(source.address).width != 8:
-            return False
-        index = source.inputs[0].source
-        is_sum = index.kind == sources.COMPUTED and at(index.address).kind == kinds.ADD
-        bases = index.inputs if is_sum else source.inputs
-        return any(self._flow.marks.is_read_only(it.number or 0) for it in bases)
+    def _other_jumps(self, values: Values) -> Iterator[Tuple[int, State]]:
+        """Those that are no return and no switch."""
+        for address, state in self._jumps_out(values):
+            found = self._flow.at(address)
+            if found.kind == kinds.JUMP and not is_case(self._flow, values, state[found.base]):
+                yield address, state
 
     def _depth(self, state: State) -> int:
         leaves = self.values.leaves(state[SP])
@@ -265,13 +230,13 @@ class Routine:
         """Whether a jump may be a tail call. It notes the returns and the wild jumps."""
         found = self._flow.at(address)
         operand = state[found.base]
-        if operand != LINK and self._targets(address, state) is not None:
+        if local_targets(self._flow, self.values, address, state):
             return False
         leaves = {_last_stored(it) for it in self.values.leaves(operand)}
         is_balanced = Value(FRAME) in self.values.leaves(state[SP])
-        is_plain = not any(it.offset or it.source.kind == sources.COMPUTED for it in leaves)
+        is_whole = not any(it.offset or it.source.kind == sources.COMPUTED for it in leaves)
         if leaves <= {LINK, AT_ENTRY[DIVISION_RETURN]} or (
-            found.kind == kinds.RETURN and is_plain and not self._labels()
+            found.kind == kinds.RETURN and is_whole and not self._labels()
         ):
             self.returns.append(address)
             if not is_balanced and not self.doubts:
@@ -279,7 +244,7 @@ class Routine:
             return False
         if self._callees(address, state) is None:
             # To stay inside, it needs an address inside: from a relocation, or from $27.
-            may_stay = bool(self._labels() or (not is_plain and self._flow.cases(self.parts)))
+            may_stay = bool(self._labels() or (not is_whole and self._flow.cases(self.parts)))
             may_stay = may_stay or self._liveness.may_read(self._past_pair, kinds.CALLEE_ADDRESS)
             if may_stay or not is_balanced:
                 self.doubts.append(Doubt(address, reasons.WILD_JUMP))
@@ -294,7 +259,7 @@ class Routine:
         found = self._flow.at(call)
         if found.kind == kinds.BRANCH:
             return [self._flow.entry(found.target(call))]
-        held = _numbers(self.values.leaves(state[found.base]))
+        held = numbers(self.values.leaves(state[found.base]))
         # A weak function that is missing is null, and a call of it could not return.
         return None if held is None else [self._flow.entry(it) for it in held if it]
 
@@ -319,14 +284,12 @@ class Routine:
         flow, unreached = self._flow, set(self._unreached())
         for address in sorted(unreached):
             # Hand-written code may have further entries.
-            word = range(address, address + 4)
-            if address in unreached and (flow.names(word) or flow.ways_in(word)):
-                if any(
-                    source not in flow.part(address) for source, _ in flow.ways_in(word)
-                ) or flow.names(word):
-                    unreached.difference_update(
-                        *(it.addresses for it in flow.blocks(address, {}).values())
-                    )
+            word, part = range(address, address + 4), flow.part(address)
+            is_entry = flow.names(word) or any(it not in part for it, _ in flow.ways_in(word))
+            for block in (
+                flow.blocks(address, {}).values() if is_entry and address in unreached else ()
+            ):
+                unreached.difference_update(block.addresses)
         if unreached:
             yield Doubt(min(unreached), reasons.UNREACHED)
         if not self.values.is_private and self.calls:
@@ -343,11 +306,6 @@ class Routine:
     @lazy
     def _loops(self) -> Dict[int, List[Set[int]]]:
         return find_loops(self.blocks)
-
-
-def _numbers(leaves: Set[Value]) -> Optional[List[int]]:
-    numbers = [leaf.number for leaf in leaves if leaf.number is not None]
-    return sorted(set(numbers)) if len(numbers) == len(leaves) else None
 
 
 def _last_stored(value: Value) -> Value:

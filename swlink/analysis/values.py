@@ -38,7 +38,6 @@ from swlink.analysis.sources import (
 )
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, RETURN_ADDRESS, SP, ZERO, Instruction
-from swlink.opcodes.prologue import arguments_end
 
 _MOST_LEAVES = 256
 # Nothing is lost where one of these meets an unknown value.
@@ -67,7 +66,6 @@ class Values:
         self.handed_over: Dict[int, State] = {}
         self.sources: Dict[Tuple[str, int, Place], Source] = {}
         convention = flow.convention
-        self._arguments_end = arguments_end(flow.body(entry))
         self.saved = {AT_ENTRY[it] for it in (RETURN_ADDRESS, *convention.kept)}
         given = (*convention.arguments, *convention.kept, RETURN_ADDRESS, kinds.DIVISION_RETURN)
         registers = {register: AT_ENTRY[register] for register in (*given, CALLEE_ADDRESS)}
@@ -335,15 +333,16 @@ class Values:
         state.registers[result] = Value(self._source(RESULT, address))
 
     def _shown_slots(self, call: int, state: State) -> List[int]:
-        """Arguments lie from $30 upward, and so below the slot of the return address."""
-        slots, pointer, end = state.slots, state[SP], self._arguments_end
-        shown, bottom = list(slots), pointer.offset if pointer.source is FRAME else None
-        links = [offset for offset, value in slots.items() if value == LINK]
-        if links and bottom is not None and end is not None:
-            shown = [it for it in shown if it < max(bottom + end, *links)]
+        """Arguments lie from $30 upward, and so below the saved return address.
+
+        One of them may be that address too, so it is the highest copy that counts.
+        """
+        pointer = state[SP]
+        end = max((offset for offset, value in state.slots.items() if value == LINK), default=None)
+        shown = [offset for offset in state.slots if end is None or offset < end]
         callee = self._flow.callee(call) if shown else None
         if self._flow.is_division(call) or (callee and not self._liveness.may_read(callee, SP)):
-            return [it for it in shown if bottom is not None and it < bottom]
+            return [it for it in shown if pointer.source is FRAME and it < pointer.offset]
         return shown
 
     def _nothing(self, address: int, found: Instruction, state: State) -> None:

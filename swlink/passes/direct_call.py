@@ -60,7 +60,7 @@ def _gets(flow: Flow, routine: Routine, call: int, load: int) -> bool:
     """Whether the call has its callee from this load, on every path."""
     if routine.is_plain:
         return load < call and _is_untouched(flow, CALLEE_ADDRESS, load, call)
-    state = routine.values.handed_over.get(call)
+    state = routine.register_values.handed_over.get(call)
     callee = state[CALLEE_ADDRESS] if state else None
     return callee is not None and callee.number is not None and callee.source.address == load
 
@@ -69,7 +69,7 @@ def _gp_at(flow: Flow, routine: Routine, call: int, load: Load) -> Optional[int]
     start = load.site.address
     if routine.is_plain and flow.at(start).base == GP and _is_untouched(flow, GP, start, call):
         return load.gp
-    return routine.values.handed_over[call][GP].number
+    return routine.register_values.handed_over[call][GP].number
 
 
 def _is_untouched(flow: Flow, register: int, load: int, call: int) -> bool:

@@ -66,7 +66,8 @@ def _is_moved(facts: MemoryFacts, access: Access) -> bool:
         return access.address in edits
     # On another path it may have a pointer that did not move.
     routine = facts.routines.holding(access.address)
-    return None not in facts.uses(routine).origins(routine.values.accesses[access.address].target)
+    target = routine.register_values.accesses[access.address].target
+    return None not in facts.uses(routine).origins(target)
 
 
 def _formed_row(

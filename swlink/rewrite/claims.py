@@ -2,16 +2,17 @@
 
 from typing import Callable, Dict, Optional, Sequence
 
-from swlink.analysis import sources
 from swlink.analysis.facts import Facts
 from swlink.analysis.flow import SWITCH
+from swlink.analysis.jumps import is_case
 from swlink.analysis.routines import Routine
+from swlink.analysis.sources import Value
 from swlink.elf.image import Elf
 from swlink.opcodes.model import Model
 from swlink.program.program import Program
 from swlink.rewrite.survey import facts_of
 from swlink.system.lazy import lazy
-from swlink.verify.claims import ANYTHING, CASE, LINK, PLAIN, Claims, FunctionClaim, Held, State
+from swlink.verify.claims import ANYTHING, PLAIN, Claims, FunctionClaim, Held, State
 
 
 def fresh_claims(old: Elf, model: Model) -> Claims:
@@ -57,32 +58,24 @@ def _claim(facts: Facts, routine: Routine) -> FunctionClaim:
     has_tables = not all(map(facts.read_only_sites.isdisjoint, spans))
     # Its calls are all that may be edited, and each stands in one block with its load.
     if routine.is_plain and not has_tables:
-        return FunctionClaim(routine.entry, dict.fromkeys(spans, State({}, {})), (), None, False)
-    uses, is_private = facts.uses(routine) if has_tables else None, routine.trusts_slots
+        return FunctionClaim(routine.entry, {span: {} for span in spans}, (), None)
+    uses, values = facts.uses(routine) if has_tables else None, routine.register_values
 
-    def held(value: sources.Value) -> Held:
-        is_case = SWITCH in routine.blocks and all(
-            map(routine.is_case, routine.values.leaves(value))
-        )
+    def held(value: Value) -> Held:
         return Held(
             number=value.number,
-            frame=value.offset if is_private and value.source is sources.FRAME else None,
             origins=uses.origins(value) if uses else PLAIN,
-            role=LINK if is_private and value == sources.LINK else CASE if is_case else "",
+            is_case=SWITCH in routine.blocks and is_case(facts.flow, values, value),
         )
 
-    def told(places: Dict[int, sources.Value]) -> Dict[int, Held]:
-        each = ((place, held(value)) for place, value in places.items())
-        return {place: it for place, it in each if it != ANYTHING}
+    def told(registers: Dict[int, Value]) -> State:
+        each = ((register, held(value)) for register, value in registers.items())
+        return {register: it for register, it in each if it != ANYTHING}
 
-    states = {
-        start: State(told(state.registers), told(state.slots) if is_private else {})
-        for start, state in routine.values.before.items()
-    }
+    states = {start: told(state.registers) for start, state in values.before.items()}
     return FunctionClaim(
         entry=routine.entry,
         blocks={routine.blocks[it].addresses: states[it] for it in states if it != SWITCH},
         cases=routine.jumps.get(SWITCH, ()),
         at_switch=states.get(SWITCH),
-        has_private_slots=is_private,
     )

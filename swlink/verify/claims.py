@@ -2,30 +2,22 @@
 
 from typing import Callable, Dict, FrozenSet, NamedTuple, Optional, Sequence
 
-# The return address that the function was given; and gp plus an entry of a jump table.
-LINK, CASE = "link", "case"
 PLAIN: FrozenSet[Optional[int]] = frozenset([None])
 
 
 class Held(NamedTuple):
-    """What a register or a slot holds in the old code."""
+    """What a register holds in the old code."""
 
     number: Optional[int] = None
-    # Its offset from the entry's $30.
-    frame: Optional[int] = None
     # The instructions whose read-only address may be in it. None stands for a value with none.
     origins: FrozenSet[Optional[int]] = PLAIN
-    role: str = ""
+    # Whether it is gp plus an entry of a jump table.
+    is_case: bool = False
 
 
 ANYTHING = Held()
-
-
-class State(NamedTuple):
-    """What is missing holds ANYTHING."""
-
-    registers: Dict[int, Held]
-    slots: Dict[int, Held]
+# By register. One that is missing holds ANYTHING. Nothing is claimed about memory.
+State = Dict[int, Held]
 
 
 class FunctionClaim(NamedTuple):
@@ -35,8 +27,6 @@ class FunctionClaim(NamedTuple):
     # Where its switches go, and a state that holds at each of them.
     cases: Sequence[int]
     at_switch: Optional[State]
-    # Whether no other code can see its frame.
-    has_private_slots: bool
 
 
 class Claims(NamedTuple):

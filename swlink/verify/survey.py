@@ -9,8 +9,8 @@ from swlink.elf.symbols import STB_LOCAL, STT_FUNC, STT_OBJECT, STT_SECTION
 from swlink.elf.unwind import landing_pads
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, GP
-from swlink.opcodes.prologue import WHOLE_CONTEXT, unsaved_registers
 from swlink.opcodes.runtime import DIVIDE, runtime_function
+from swlink.opcodes.saves import WHOLE_CONTEXT, unsaved_registers
 from swlink.system.lazy import lazy
 from swlink.verify.gp import Gp
 from swlink.verify.view import Reference, View

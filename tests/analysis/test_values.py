@@ -69,16 +69,20 @@ def test_a_slot_over_a_call(callee, expected):
     assert state_before(analyse(code, [*callee, RET], tables=[0]), 8)[2].number == expected
 
 
+@pytest.mark.parametrize("below", [NOP, stl(26, 0, 30)], ids=["alone", "after the return address"])
+def test_a_callee_may_write_its_stack_argument(below):
+    code = [FORM, FRAME, stl(26, 16, 30), below, SPILL, br(26, 8), RELOAD, RET]
+    assert state_before(analyse(code, [stl(31, 8, 30), RET], tables=[0]), 7)[2].number is None
+
+
 # What follows the load of the address into $1; a callee, at word 8; and the escape.
 USES = {
     "indexed": ([addl(1, 16, 2), ldl(0, 8, 2)], [], None),
-    "spilled": ([FRAME, SPILL, RELOAD, ldl(0, 0, 2)], [], None),
+    "spilled": ([FRAME, SPILL, RELOAD, ldl(0, 0, 2)], [], uses.STORED),
     "its own difference": ([addl(1, 16, 2), subl(2, 1, 0)], [], None),
     "an argument that is not read": ([bis(1, 1, 16), br(26, 8)], [ldi(16, 0, 31)], None),
     "an argument": ([bis(1, 1, 16), br(26, 8)], [ldl(0, 0, 16)], uses.PASSED),
     "stored": ([stl(1, 0, 16)], [], uses.STORED),
-    "spilled to a frame that is shown": ([FRAME, SPILL, stl(30, 0, 16)], [], uses.STORED),
-    "a seventh argument": ([FRAME, SPILL, br(26, 8)], [ldl(0, 8, 30)], uses.STORED),
     "returned": ([bis(1, 1, 0)], [], uses.RETURNED),
     "compared": ([cmpeq(1, 16, 2)], [], uses.COMPARED),
     "subtracted": ([subl(16, 1, 2)], [], uses.COMPARED),

@@ -37,12 +37,7 @@ HELPERS = [
 PUSH, POP = "ldi $30, -16($30); stl $1, 0($30); ldi $1, 0($31);", "ldi $30, 16($30);"
 # What the kernel does with the address in $1; the result in $0; why the table must stay.
 CASES = {
-    "spilled": (f"{PUSH} ldl $1, 0($30); {POP} ldl $0, 16($1)", 22, None),
-    "spilled over a call": (
-        f"{PUSH} bsr $26, ignores; ldl $1, 0($30); {POP} ldl $0, 0($1)",
-        20,
-        None,
-    ),
+    "spilled": (f"{PUSH} ldl $1, 0($30); {POP} ldl $0, 16($1)", 22, "stored"),
     "an argument that is not read": ("bis $1, $1, $16; bsr $26, ignores", 0, None),
     "a difference within it": ("addl $1, $3, $2; subl $2, $1, $0", 8, None),
     "a loop to its end": (
@@ -66,7 +61,6 @@ CASES = {
     "compared": ("cmpeq $1, $4, $0", 1, "compared"),
     "subtracted": ("subl $4, $1, $0", 0, "compared"),
     "masked": ("srl $1, 32, $0; cmpult $31, $0, $0", 1, "masked"),
-    "half of its spill is read": (f"{PUSH} ldw $0, 4($30); {POP} cmpult $31, $0, $0", 1, "masked"),
     "one of two is compared": ("cmoveq $3, $4, $1; cmpeq $1, $4, $0", 1, "compared"),
 }
 

@@ -33,8 +33,6 @@ from tests.support.workspace import Workspace
 RETURN = "ret $31, ($26), 1"
 TABLE = "ldih $1, TABLE($29) !gprelhigh; ldi $1, TABLE($1) !gprellow;"
 INDEXED = f"{TABLE} addl $1, $16, $2; ldl $0, 0($2);"
-FRAMED = f"{ENTER} ldi $30, -16($30); {INDEXED}"
-UNFRAME = f"ldi $30, 16($30); {LEAVE}"
 # Each function tempts one of the bugs, and has a table of its own.
 FUNCTIONS = {
     "reads_27": f"ldw $0, 0($27); {RETURN}",
@@ -55,13 +53,11 @@ FUNCTIONS = {
     "passes": f"{ENTER} {INDEXED} bis $1, $1, $16; bsr $26, reads_16_; {LEAVE}",
     "two_paths": f"{TABLE} beq $16, 1f; ldi $1, 8($1); 1: ldl $0, 0($1); stl $1, 0($17); {RETURN}",
     "fixed": f"{TABLE} ldl $0, 8($1); {RETURN}",
-    "looks_up": f"ldl $0, 0($30); {RETURN}",
-    "spills": f"{FRAMED} stl $1, 0($30); bsr $26, looks_up_; {UNFRAME}",
-    "shows_frame": f"{FRAMED} stl $1, 8($30); stl $30, 0($17); {UNFRAME}",
-    "like_setjmp": f"stl $26, 0($17); {RETURN}",
-    "comes_back": f"ldi $30, -16($30); stl $26, 0($30); {TABLE} stl $1, 8($30);"
-    "bsr $26, like_setjmp_;"
-    f"ldl $1, 8($30); ldl $0, 0($1); ldl $26, 0($30); ldi $30, 16($30); {RETURN}",
+    "spills": f"ldi $30, -16($30); {TABLE} stl $1, 8($30); ldl $1, 8($30); ldl $0, 0($1);"
+    f"ldi $30, 16($30); {RETURN}",
+    "copies_12": f"ldi $30, -16($30); stl $12, 8($30); ldi $30, 16($30); {RETURN}",
+    "sets_12": f"{ENTER} ldi $30, -16($30); stl $12, 0($30); {INDEXED} bis $1, $1, $12;"
+    f"ldi $1, 0($31); bsr $26, copies_12_; ldl $12, 0($30); ldi $30, 16($30); {LEAVE}",
     "in_data": INDEXED + RETURN,
     "between": INDEXED + RETURN,
     "in_host": INDEXED + RETURN,
@@ -121,14 +117,6 @@ def shifted(words):
     return {address: word + 8 for address, word in words.items()}
 
 
-def never_shown(real):
-    def store(self, *arguments):
-        real(self, *arguments)
-        self.shows_frame = False
-
-    return store
-
-
 def first_choice_only(real):
     return lambda self, source, given: real(
         self,
@@ -159,10 +147,9 @@ BUGS = {
         lambda _: lambda _, entry, label: not entry % 8,
     ),
     "code that is not reached": (routines.Routine, "_unreached", returning([])),
-    "setjmp": (routines.Routine, "_callee_may_reach_frame", returning(False)),
+    "a stack slot": (routines.Routine, "register_values", lambda _: property(lambda it: it.values)),
+    "a global register": (flow.Flow, "global_registers", lambda _: set()),
     "paths that meet": (values.Values, "_merge", returning(False)),
-    "a frame that is shown": (values._STEPS, "store", never_shown),
-    "a seventh argument": (values.Values, "_shown_slots", returning([])),
     "an offset": (
         values.Value,
         "plus",
@@ -206,10 +193,7 @@ def test_without_a_bug_every_pass_has_work_and_nothing_is_dropped(sound):
 @pytest.mark.parametrize("name", BUGS)
 def test_a_bug_is_caught(linked, sound, monkeypatch, name):
     owner, attribute, break_it = BUGS[name]
-    if isinstance(owner, dict):
-        monkeypatch.setitem(owner, attribute, break_it(owner[attribute]))
-    else:
-        monkeypatch.setattr(owner, attribute, break_it(vars(owner)[attribute]))
+    monkeypatch.setattr(owner, attribute, break_it(vars(owner)[attribute]), raising=False)
     try:
         done = patch(linked, relax=True, tables=True)
     except SwlinkError as error:

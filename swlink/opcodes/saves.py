@@ -1,8 +1,8 @@
-"""What a function's own words show of the calling convention."""
+"""Which kept registers a function saves for its caller, by its own words."""
 
-from typing import Iterable, List, Optional, Sequence
+from typing import Iterable, List, Sequence
 
-from swlink.opcodes.instruction import LOAD, OPAQUE, RETURN_ADDRESS, SP, STORE, Instruction
+from swlink.opcodes.instruction import LOAD, OPAQUE, SP, STORE, Instruction
 
 # setjmp and longjmp move all the kept registers.
 WHOLE_CONTEXT = 7
@@ -22,12 +22,3 @@ def unsaved_registers(body: Iterable[Instruction], kept: Sequence[int]) -> List[
         changed |= found.writes
     unsaved = used & ~(stored_first & changed)
     return [register for register in kept if unsaved >> register & 1]
-
-
-def arguments_end(body: Iterable[Instruction]) -> Optional[int]:
-    """How far above $30 the return address is loaded from. Stack arguments may lie up to there.
-
-    A slot that only has the return address in it may be an argument itself.
-    """
-    reloads = (it for it in body if (it.kind, it.result, it.base) == (LOAD, RETURN_ADDRESS, SP))
-    return max((it.displacement for it in reloads), default=None)
