@@ -27,6 +27,7 @@ from swlink.opcodes.instruction import (
     JUMP,
     NOP,
     OFFSET,
+    RETURN,
     RETURN_ADDRESS,
     TRANSFERS,
     ZERO,
@@ -183,7 +184,8 @@ class Flow:
 
     @lazy
     def _kept_users(self) -> Selection:
-        return self.listing.select(lambda it: set(it.named_registers) & set(self.convention.kept))
+        kept = set(self.convention.kept)
+        return self.listing.select(lambda it: it.kind == RETURN or kept & set(it.named_registers))
 
     def _leaves(self, entry: int, target: int) -> bool:
         if target == SWITCH:

@@ -75,6 +75,21 @@ def test_a_callee_may_write_its_stack_argument(below):
     assert state_before(analyse(code, [stl(31, 8, 30), RET], tables=[0]), 7)[2].number is None
 
 
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        pytest.param([ldi(9, 1, 31), br(26, 0)], TABLE, id="overwritten, with no return"),
+        pytest.param([stl(9, 8, 30), br(26, 0)], TABLE, id="saved, with no return"),
+        pytest.param([ldi(9, 1, 31), RET], None, id="set for the caller"),
+        pytest.param([stl(9, 8, 30), RET], None, id="copied to a local"),
+        pytest.param([stl(9, 0, 16)], None, id="read"),
+    ],
+)
+def test_a_kept_register_that_another_function_does_not_save(other, expected):
+    code = [FORM, FRAME, stl(9, 16, 30), bis(1, 1, 9), br(26, 6), RET]
+    assert state_before(analyse(code, [RET], other, tables=[0]), 5)[9].number == expected
+
+
 # What follows the load of the address into $1; a callee, at word 8; and the escape.
 USES = {
     "indexed": ([addl(1, 16, 2), ldl(0, 8, 2)], [], None),
