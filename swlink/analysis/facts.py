@@ -1,6 +1,6 @@
 """Everything that is known of one program's slave code. Each fact is found when first asked for."""
 
-from typing import Dict, Iterable, List, Mapping, Sequence, Set
+from typing import Dict, Iterable, List, Mapping, Optional, Sequence, Set
 
 from swlink.analysis.calls import CallGraph, build_graph
 from swlink.analysis.escapes import Uses
@@ -122,14 +122,22 @@ class Facts:
         return entry in self.program.runtime or is_reserved(self.program.labels.function(entry))
 
     def is_reached(self, address: int) -> bool:
-        return self.routines.holding(address).entry in self.entry_loop_depths
+        return self._reached_routine(address) is not None
 
     def heat(self, addresses: Iterable[int]) -> float:
         """A guess at how often these instructions run."""
         total = 0.0
         for address in addresses:
-            routine = self.routines.holding(address)
-            outer = self.entry_loop_depths.get(routine.entry)
-            depth = (outer or 0) + len(routine.loops_around(address))
-            total += _TRIPS ** min(depth, _DEEPEST_HEAT) * (_UNREACHED if outer is None else 1)
+            routine = self._reached_routine(address)
+            if routine:
+                depth = self.entry_loop_depths[routine.entry] + len(routine.loops_around(address))
+                total += _TRIPS ** min(depth, _DEEPEST_HEAT)
+            else:
+                total += _UNREACHED
         return total
+
+    def _reached_routine(self, address: int) -> Optional[Routine]:
+        """One that no kernel reaches is not analysed for this."""
+        entry = self.flow.part(address).start
+        entry = self.routines.holding(address).entry if entry in self.marks.cold else entry
+        return self.routines.at(entry) if entry in self.entry_loop_depths else None

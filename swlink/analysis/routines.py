@@ -92,6 +92,11 @@ class Routine:
         start = self._starts[bisect_right(self._starts, address) - 1]
         return start if address in self.blocks[start].addresses else None
 
+    def _holds(self, address: int) -> bool:
+        if self.is_plain:
+            return address in self._flow.part(self.entry)
+        return self.block_at(address) is not None
+
     def is_label(self, address: int) -> bool:
         """Whether one of its jumps through a register goes there."""
         return any(address in targets for targets in self.jumps.values())
@@ -131,8 +136,8 @@ class Routine:
         for part in parts:
             ways = [(None, it) for it in flow.names(part)] + flow.ways_in(part)
             for source, target in ways:
-                if flow.entry(target) != entry and self.block_at(target):
-                    if not source or not self.block_at(source) or flow.at(source).is_call:
+                if flow.entry(target) != entry and self._holds(target):
+                    if not source or not self._holds(source) or flow.at(source).is_call:
                         found.append(Doubt(target, reasons.LABEL_GIVEN_AWAY))
             if part.start != entry and part.start not in flow.marks.cold:
                 if not all(map(flow.is_padding, part)):

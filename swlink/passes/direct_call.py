@@ -9,17 +9,28 @@
 A symbol's st_other claims to say which callees allow this, but it is wrong in real files.
 """
 
-from typing import Iterator, List, Optional
+from typing import Iterator, List, NamedTuple, Optional
 
 from swlink.analysis.facts import Facts
 from swlink.analysis.flow import PAIR_BYTES, Flow
 from swlink.analysis.gp import pair_value
 from swlink.analysis.loads import Load
 from swlink.analysis.routines import Routine
+from swlink.analysis.sources import State
 from swlink.elf.record import DIRECT
 from swlink.elf.relocations import LITERAL
 from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, JUMP, RETURN_ADDRESS, ZERO
 from swlink.passes.proposal import Proposal, Words, fixed
+
+_CALLEE_AND_GP = 1 << CALLEE_ADDRESS | 1 << GP
+
+
+class Arrival(NamedTuple):
+    """What holds at a call, on every path."""
+
+    # Whether $27 is from the load.
+    has_callee: bool
+    gp: Optional[int]
 
 
 def propose(facts: Facts, loads: List[Load]) -> Iterator[Proposal]:
@@ -36,10 +47,13 @@ def _direct(facts: Facts, load: Load) -> Optional[Words]:
     routine, calls = facts.routines.holding(site.address), site.calls
     if routine.edit_obstacle or flow.at(site.address).result != CALLEE_ADDRESS:
         return None
-    if not all(_is_usual_call(flow, it) and _gets(flow, routine, it, site.address) for it in calls):
+    arrivals = [_arrival(flow, routine, load, call) for call in calls]
+    if not all(it.has_callee for it in arrivals) or not all(
+        _is_usual_call(flow, it) for it in calls
+    ):
         return None
     gp = _gp_of(facts, callee)
-    skips_pair = gp is not None and all(_gp_at(flow, routine, it, load) == gp for it in calls)
+    skips_pair = gp is not None and all(it.gp == gp for it in arrivals)
     target = callee + PAIR_BYTES if skips_pair else callee
     # The search goes through the new branches, so it sees the callee's reads too.
     if facts.routines.liveness.may_read(
@@ -56,26 +70,16 @@ def _direct(facts: Facts, load: Load) -> Optional[Words]:
     return words
 
 
-def _gets(flow: Flow, routine: Routine, call: int, load: int) -> bool:
-    """Whether the call has its callee from this load, on every path."""
-    if routine.is_plain:
-        return load < call and _is_untouched(flow, CALLEE_ADDRESS, load, call)
-    state = routine.register_values.handed_over.get(call)
-    callee = state[CALLEE_ADDRESS] if state else None
-    return callee is not None and callee.number is not None and callee.source.address == load
-
-
-def _gp_at(flow: Flow, routine: Routine, call: int, load: Load) -> Optional[int]:
+def _arrival(flow: Flow, routine: Routine, load: Load, call: int) -> Arrival:
     start = load.site.address
-    if routine.is_plain and flow.at(start).base == GP and _is_untouched(flow, GP, start, call):
-        return load.gp
-    return routine.register_values.handed_over[call][GP].number
-
-
-def _is_untouched(flow: Flow, register: int, load: int, call: int) -> bool:
-    """In a plain routine, no label stands between a call and the last load of $27 before it."""
-    between = flow.listing.run(load + 4, call)
-    return not any(found.may_write(register) or found.is_call for _, found in between)
+    # In a plain routine, no label stands between a call and the last load of $27 before it.
+    if routine.is_plain and start < call and flow.at(start).base == GP:
+        between = flow.listing.run(start + 4, call)
+        if not any(it.writes & _CALLEE_AND_GP or it.is_call for _, it in between):
+            return Arrival(True, load.gp)
+    state = routine.register_values.handed_over.get(call) or State({}, {})
+    callee = state[CALLEE_ADDRESS]
+    return Arrival(callee.number is not None and callee.source.address == start, state[GP].number)
 
 
 def _is_usual_call(flow: Flow, address: int) -> bool:

@@ -22,6 +22,11 @@ def _functions(prefix, number, objects):
         yield function(name, body + LEAVE + "1: ldi $0, 1($31)\nret $31, ($26), 1")
 
 
+def small_entry(space):
+    """In place of the last object: a kernel that calls nothing."""
+    return assemble(space, kernel("stl $31, 0($9)"), name="small_entry.s")
+
+
 def build(space, scale):
     """Returns the objects."""
 

@@ -5,9 +5,10 @@ import sys
 import tempfile
 import time
 from statistics import median
+from typing import NamedTuple
 
 from tests.benchmarks import interpreter
-from tests.benchmarks.application import build
+from tests.benchmarks.application import build, small_entry
 from tests.support.oracle import Binary
 from tests.support.workspace import ROOT, SWLINK, Workspace, links_run
 
@@ -23,6 +24,8 @@ FORMS = {
 BARS = {
     "first link, installed": "4.5, 160 MB",
     "rebuild, installed": "3.0",
+    "first link, small kernel": "4.5",
+    "rebuild, small kernel": "3.0",
     "--relax --tables": "8",
 }
 MODES = ["--relax", "--relax --tables"]
@@ -38,6 +41,13 @@ os._exit = account
 from swlink.entry import main
 main()
 """
+
+
+class Trial(NamedTuple):
+    name: str
+    line: list
+    form: str = "installed"
+    options: str = ""
 
 
 def timed(space, *command, **variables):
@@ -57,13 +67,18 @@ def accounted_link(space, line, form, options=""):
 def measure_links(space, scale, turns, forms):
     """Returns the link line."""
     line = ["sw5g++", "-mhybrid", *build(space, scale)]
+    trials = [
+        Trial("small kernel", [*line[:-1], small_entry(space)]),
+        *(Trial(form, line, form) for form in forms),
+        *(Trial(options, line, options=options) for options in MODES),
+    ]
     plain, runs = [], {}
     for _ in range(turns):
-        for form, options in [*((it, "") for it in forms), *(("installed", it) for it in MODES)]:
-            plain.append(timed(space, *line, ALIAS, "-Wl,-q", "-o", "plain")[0])
+        for name, own_line, form, options in trials:
+            plain.append(timed(space, *own_line, ALIAS, "-Wl,-q", "-o", "plain")[0])
             (space / "app").unlink(missing_ok=True)
-            for title in [options] if options else (f"first link, {form}", f"rebuild, {form}"):
-                seconds, done = accounted_link(space, line, form, options)
+            for title in [name] if options else (f"first link, {name}", f"rebuild, {name}"):
+                seconds, done = accounted_link(space, own_line, form, options)
                 row = [seconds / plain[-1], links_run(done), *json.loads(done.stdout)]
                 runs.setdefault(title, []).append(row)
     assert space.execute() == space.execute("plain")

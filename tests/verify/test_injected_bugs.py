@@ -168,7 +168,7 @@ BUGS = {
     "an address in host code": (mentions.Mentions, "of", without(lambda it: it.is_in_host_code)),
     "extents": (extents.Extents, "around", changing(lambda block: block and block[:16])),
     "a GOT entry": (marks.Marks, "gp_at", changing(lambda gp: gp + 8)),
-    "a call's callee": (direct_call, "_gets", returning(True)),
+    "a call's callee": (direct_call, "_arrival", changing(lambda it: it._replace(has_callee=True))),
     "direct call": (direct_call, "_direct", changing(lambda words: words and shifted(words))),
     "immediate": (immediate, "as_constant", changing(lambda value: value and value + 8)),
     "slot": (got_slot, "_emit", changing(shifted)),
