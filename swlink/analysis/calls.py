@@ -35,7 +35,7 @@ class CallGraph:
         may_throw: bool = False,
     ) -> None:
         self.routines, self._code, self._name = routines, routines.flow.code, name
-        self.pointer_targets, self._may_throw = sorted(pointer_targets), may_throw
+        self.pointer_targets, self.may_throw = sorted(pointer_targets), may_throw
         self._edges = {POINTER: [Edge(0, target, 0) for target in self.pointer_targets]}
 
     def calls(self, node: int) -> List[Call]:
@@ -43,7 +43,7 @@ class CallGraph:
         if not self._code.holds(node):
             return []
         routine = self.routines.at(node)
-        if self._may_throw or not self.routines.flow.marks.pads:
+        if self.may_throw or not self.routines.flow.marks.pads:
             return routine.calls
         return [
             it for it in routine.calls if routine.block_at(it.address) in routine.without_exceptions

@@ -141,9 +141,12 @@ def _in_host_tables(program: Program, marks: Marks, in_data: Dict[int, int]) -> 
                 bisect_left(places, start) : bisect_left(places, max(stop, word + 1))
             ]
         ]
-        is_linked = bool(own) or (label is not None and symbols.binding(label.symbol) == STB_LOCAL)
-        if any(it.is_in_host_code for it in own) or (
-            is_linked and all(it.is_in_data for it in own)
+        # `__start_X` leads to all of section X, and a static may be named by its neighbour.
+        home = program.elf.holding(word)
+        is_in_a_set = home is not None and not home.name.startswith(".")
+        is_static = label is not None and symbols.binding(label.symbol) == STB_LOCAL
+        if any(not it.section.is_slave_code for it in own) or (
+            not own and (is_static or is_in_a_set)
         ):
             found.add(in_data[word])
     return found

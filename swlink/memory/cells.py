@@ -26,10 +26,21 @@ def span_of(target: Target, size: Optional[int]) -> Span:
 def as_read(stored: Span, targets: Targets, read: Span, width: int) -> Set[Target]:
     """Only a load of just the bytes that were stored gets the same number."""
     if stored == read and read.stop is not None:
-        return {
-            it if width >= POINTER_BYTES or it.region == NUMBERS else ANY_NUMBER for it in targets
-        }
+        return {it if _survives(it, width) else ANY_NUMBER for it in targets}
     return {it if width >= POINTER_BYTES and it.region != NUMBERS else ANY_NUMBER for it in targets}
+
+
+def _survives(target: Target, width: int) -> bool:
+    """GCC stores the byte 200 as -56. Only a 32-bit load extends the sign."""
+    if width >= POINTER_BYTES:
+        return True
+    limit = 1 << 8 * width - 1
+    kept = range(-limit if width == 4 else 0, limit)
+    return (
+        target.region == NUMBERS
+        and (target.offset or 0) in kept
+        and (target.is_exact or width == 4)
+    )
 
 
 class Cells:

@@ -1,19 +1,24 @@
 """The mistakes in a DMA that are proved. What cannot be decided is counted, and is none."""
 
+from itertools import chain
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set
 
 from swlink.analysis import sources
 from swlink.analysis.sources import Value
 from swlink.memory import targets as to
+from swlink.memory.buffers import Buffer, buffers_at
 from swlink.memory.descriptors import Descriptors
 from swlink.memory.effects import Transfer, transfers
 from swlink.memory.feasible import Feasible
 from swlink.memory.origins import Origins
 from swlink.memory.pointers import Pointers
 from swlink.memory.targets import LOCAL, MAIN, UNKNOWN, Target
-from swlink.names.demangle import plain_name
 from swlink.program.program import UNDEFINED_DATA
 
+_EXCHANGE = (
+    "exchange the two; athread_get and athread_put take the source first, "
+    "CRTS_dma_* the destination"
+)
 _IN_LDM = "declare it __thread_local, or take it from ldm_malloc"
 # What may be left unchecked.
 ENDS, REPLY, LENGTH, ROOM = "ends", "reply", "length", "room"
@@ -24,6 +29,8 @@ class Mistake(NamedTuple):
     fix: str
     # The call that leads to it, if it is in a helper.
     caller: Optional[int] = None
+    # Whether it rests on what a variable holds, which may change together with a flag.
+    is_stored: bool = False
 
 
 class Checked(NamedTuple):
@@ -38,12 +45,6 @@ class Checked(NamedTuple):
     mistakes: List[Mistake]
     unchecked: List[str]
     kernels: List[int]
-
-
-class _Buffer(NamedTuple):
-    name: str
-    size: int
-    offset: int
 
 
 def check_transfers(
@@ -64,9 +65,7 @@ def check_transfers(
         mistakes = {}
         for check in running:
             for it in check.mistakes():
-                if not it.caller or feasible.is_unguarded(
-                    check.transfer.context, address, it.caller
-                ):
+                if feasible.is_unguarded(check.transfer.context, address, it.caller, it.is_stored):
                     mistakes[it.cause, it.caller] = it
                 else:
                     check.unchecked.add(ENDS)
@@ -139,7 +138,18 @@ class _Check:
             and not self._pointers.contexts.is_start(context)
         ):
             calls += (call.address for _, call in context.callers)
-        return Mistake(cause, fix, next(filter(None, calls), None))
+        is_stored = any(map(self._is_stored, filter(None, values)))
+        return Mistake(cause, fix, next(filter(None, calls), None), is_stored)
+
+    def _is_stored(self, value: Value) -> bool:
+        source = value.source
+        # A 32-bit length is extended on its way.
+        if (
+            source.kind == sources.COMPUTED
+            and self._pointers.facts.listing.at(source.address).is_narrow
+        ):
+            return any(map(self._is_stored, source.inputs))
+        return source.kind == sources.LOADED and self.memory(source.inputs[0]) != MAIN
 
     def _places(self, value: Value) -> Set[Target]:
         return self._pointers.places(set(self._pointers.of(self._context, value)))
@@ -173,14 +183,10 @@ class _Check:
         main, local = self.transfer.main, self.transfer.local
         memories = self.memory(main), self.memory(local)
         if memories == (LOCAL, MAIN):
-            yield self._mistake(
-                f"the ends are swapped: {self._name(main)} is in the LDM, "
-                f"and {self._name(local)} in main memory",
-                "exchange the two; athread_get and athread_put take the source first, "
-                "CRTS_dma_* the destination",
-                main,
-                local,
-            )
+            cause = f"{self._name(main)} is in the LDM, and {self._name(local)} in main memory"
+            found = self._mistake(f"the ends are swapped: {cause}", _EXCHANGE, main, local)
+            # One end that is surely wrong is enough.
+            yield found._replace(is_stored=self._is_stored(main))
         elif memories[0] == LOCAL:
             yield self._mistake(
                 f"the main-memory end, {self._name(main)}, is local",
@@ -243,48 +249,34 @@ class _Check:
                     "start the transfer at a multiple of 4 bytes",
                     end,
                 )
-            elif any(skew for skew, it in zip(skews, places) if it.is_exact):
+            elif any(skew for skew, it in zip(skews, places) if it.is_exact) or (
+                end.offset % 4 and to.FROM_HOST in places
+            ):
                 self.unchecked.add(ENDS)
 
     def _overrun(self) -> Iterator[Mistake]:
         """Only in mode 0 is the LDM end as long as the length says."""
-        buffers = list(map(self._buffer, self._places(self.transfer.local)))
-        known = [it for it in buffers if it]
-        if (
-            not known
-            or len(known) < len(buffers)
-            or not self.sizes
-            or self._numbers(self.transfer.mode, "mode") != [0]
+        local, size = self.transfer.local, self.transfer.size
+        each = self._buffers(local)
+        live = [[it for it in buffers if it.is_in_scope] for buffers in each]
+        is_known = live and all(live) and self.sizes and self.memory(local) == LOCAL
+        if not is_known or self._numbers(self.transfer.mode, "mode") != [0]:
+            self.unchecked.add(ROOM)
+        elif all(it.is_overrun_by(self.sizes[0]) for it in chain(*live)):
+            name, room, offset, _ = min(chain(*live))
+            cause = (
+                f"the transfer overruns {name}: {self.sizes[0]} bytes from byte {offset} of {room}"
+            )
+            yield self._mistake(cause, "shorten the transfer, or enlarge the buffer", local, size)
+        # A symbol in main memory may be a part of more, so passing its end proves nothing.
+        elif any(
+            it.is_overrun_by(self.sizes[-1])
+            for it in chain(*each, *self._buffers(self.transfer.main))
         ):
             self.unchecked.add(ROOM)
-        elif all(it.offset + self.sizes[0] > it.size for it in known):
-            name, size, offset = min(known)
-            cause = (
-                f"the transfer overruns {name}: {self.sizes[0]} bytes from byte {offset} of {size}"
-            )
-            yield self._mistake(
-                cause,
-                "shorten the transfer, or enlarge the buffer",
-                self.transfer.local,
-                self.transfer.size,
-            )
-        elif any(it.offset + self.sizes[-1] > it.size for it in known):
-            self.unchecked.add(ROOM)
 
-    def _buffer(self, place: Target) -> Optional[_Buffer]:
-        region, offset = place.region, place.offset or 0
-        if not place.is_exact:
-            return None
-        if region.kind == to.LDM and 0 <= offset < region.size:
-            return _Buffer(
-                plain_name(self._pointers.variables.name(region) or ""), region.size, offset
-            )
-        if region.kind == to.STACK and region.context:
-            start, local = self._origins.on_stack(region.context.routine, offset) or (0, None)
-            return local and _Buffer(local.name, local.type.size, offset - start)
-        if region.kind == to.HEAP and region.context and offset >= 0:
-            (call, *_) = (it for it in region.context.routine.calls if it.address == region.start)
-            asked = call.state[self._pointers.facts.machine.convention.arguments[0]]
-            sizes = to.exact_numbers(self._pointers.of(region.context, asked))
-            return _Buffer("a block from ldm_malloc", sizes[0], offset) if len(sizes) == 1 else None
-        return None
+    def _buffers(self, end: Value) -> List[List[Buffer]]:
+        """For each place that it may point to."""
+        return [
+            buffers_at(self._pointers, self._origins, self.transfer, it) for it in self._places(end)
+        ]

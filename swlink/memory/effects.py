@@ -7,7 +7,7 @@ from swlink.analysis.facts import Facts
 from swlink.analysis.routines import Call
 from swlink.analysis.sources import Value
 from swlink.memory import targets as to
-from swlink.memory.cells import POINTER_BYTES
+from swlink.memory.cells import POINTER_BYTES, span_of
 from swlink.memory.contexts import Context, Contexts
 from swlink.memory.descriptors import Descriptors
 from swlink.memory.pointers import Pointers
@@ -150,14 +150,15 @@ def _copy(
                 context, {to.add(it, step) for it in into}, POINTER_BYTES, word | {ANY_NUMBER}
             )
     else:
-        # A long copy out of a frame is of an array, and not of the pointers that lie above it.
-        stays_local = LOCAL in to.memories(into)
-        spread = {
-            it._replace(is_exact=False)
-            for it in source
-            if stays_local or it.region.kind != to.STACK
-        }
-        pointers.store(context, into, size, pointers.load(spread, POINTER_BYTES) | {ANY_NUMBER})
+        found = {ANY_NUMBER}
+        for place in source:
+            if place.region.kind != to.STACK or LOCAL in to.memories(into):
+                found |= pointers.load([place._replace(is_exact=False)], POINTER_BYTES)
+            # An open-ended copy out of a frame is of an array, and not of the pointers above it.
+            elif place.is_exact and size is not None:
+                words = pointers.stored_in(place.region, span_of(place, size))
+                found |= {it for it in words if it.region != to.NUMBERS}
+        pointers.store(context, into, size, found)
 
 
 def _is_unseen(pointers: Pointers, context: Context, call: Call) -> bool:

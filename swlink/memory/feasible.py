@@ -1,6 +1,6 @@
 """Whether a word can run in a context. `move(a, b, is_put)` makes only one of its two calls."""
 
-from typing import Callable, Dict, List, Sequence, Set, Tuple
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
 
 from swlink.analysis import sources
 from swlink.analysis.routines import Call
@@ -22,6 +22,16 @@ _BRANCHES: Dict[str, Callable[[int], bool]] = {
     "if odd": lambda value: bool(value & 1),
 }
 
+# Asked of the block that ends in a fork.
+_ForkTest = Callable[[Context, int], bool]
+
+
+class _Place(NamedTuple):
+    context: Context
+    address: int
+    # Whether the code there has the values in question, and so may test them.
+    has_values: bool
+
 
 class Feasible:
     def __init__(self, pointers: Pointers) -> None:
@@ -29,7 +39,7 @@ class Feasible:
         self._blocks: Dict[Context, Set[int]] = {}
 
     def can_run(self, context: Context, address: int) -> bool:
-        """On a path that only the program's data decides, from a kernel's start."""
+        """On a path from a kernel's start that no known value rules out."""
 
         def callers(each: Context) -> List[Context]:
             return [it for it, call in each.callers if self._is_open(it, call.address)]
@@ -37,16 +47,37 @@ class Feasible:
         above = reachable([context], callers) if self._is_open(context, address) else ()
         return any(it.is_root or it.is_pointed_at for it in above)
 
-    def is_unguarded(self, context: Context, address: int, call: int) -> bool:
-        """Whether what `call` passes gets to a word, past no test that may keep it away."""
+    def is_unguarded(
+        self, context: Context, address: int, call: Optional[int], is_stored: bool
+    ) -> bool:
+        """Whether some values get to a word, past no test that may keep just them away.
 
-        def callers(step: Tuple[Context, int]) -> List[Tuple[Context, int]]:
-            goes_on = step[1] != call and not self._is_guarded(*step)
-            return [(it, its.address) for it, its in step[0].callers if goes_on]
+        Any test may do that after the `call` that passes them, or if they are stored in a variable.
+        Elsewhere only a test of an address may.
+        """
 
-        return any(at == call for _, at in reachable([(context, address)], callers))
+        def passes(place: _Place) -> bool:
+            is_guard = self._may_sort_values if place.has_values else self._tests_address
+            return not self._is_guarded(place.context, place.address, is_guard)
 
-    def _is_guarded(self, context: Context, address: int, by_data_too: bool = False) -> bool:
+        def callers(place: _Place) -> Iterator[_Place]:
+            for caller, (at, *_) in place.context.callers if passes(place) else ():
+                yield _Place(caller, at, place.has_values and at != call)
+
+        return any(
+            (it.context.is_root or it.context.is_pointed_at)
+            and not (call and it.has_values)
+            and passes(it)
+            for it in reachable([_Place(context, address, bool(call) or is_stored)], callers)
+        )
+
+    def _tests_address(self, context: Context, start: int) -> bool:
+        return to.ADDRESS_TEST in self._tested(context, start)
+
+    def _may_sort_values(self, context: Context, start: int) -> bool:
+        return not self._tests_only_data(context, start)
+
+    def _is_guarded(self, context: Context, address: int, counts: _ForkTest) -> bool:
         routine = context.routine
         goal = routine.block_at(address)
         onward = {it: self._successors(context, it) for it in routine.blocks if it != goal}
@@ -59,7 +90,7 @@ class Feasible:
         def is_guard(start: int) -> bool:
             ways = onward.get(start, ())
             is_fork = len(ways) > 1 and not leading.issuperset(ways)
-            return is_fork and (by_data_too or not self._tests_only_data(context, start))
+            return is_fork and counts(context, start)
 
         def passing(start: int) -> Sequence[int]:
             return () if is_guard(start) else [it for it in onward.get(start, ()) if it in leading]
@@ -78,21 +109,25 @@ class Feasible:
 
         tested = values.after[start][self._at(addresses[-1]).first].source
         leaves = [it for it in reachable([tested], parts) if not parts(it) and it is not NUMBER]
-        return all(
-            it.kind == sources.ENTRY
-            and isinstance(it.place, int)
-            and self._is_the_hosts(caller, call, call.state[it.place].source)
-            for it in leaves
-            for caller, call in context.callers
-        )
+        return all(self._is_data(context, it) for it in leaves)
+
+    def _is_data(self, context: Context, source: Source) -> bool:
+        register = source.place
+        if source.kind == sources.ENTRY and isinstance(register, int):
+            return all(
+                self._is_the_hosts(it, call, call.state[register].source)
+                for it, call in context.callers
+            )
+        return not context.callers and self._is_from_main(context, source)
+
+    def _is_from_main(self, context: Context, source: Source) -> bool:
+        is_loaded = source.kind == sources.LOADED
+        return is_loaded and to.memories(self._pointers.of(context, source.inputs[0])) == {to.MAIN}
 
     def _is_the_hosts(self, caller: Context, call: Call, passed: Source) -> bool:
         """Whether a caller hands on a word of main memory as it is, and untested."""
-        return (
-            passed.kind == sources.LOADED
-            and to.memories(self._pointers.of(caller, passed.inputs[0])) == {to.MAIN}
-            and not self._is_guarded(caller, call.address, by_data_too=True)
-        )
+        is_tested = self._is_guarded(caller, call.address, lambda *_: True)
+        return self._is_from_main(caller, passed) and not is_tested
 
     def _is_open(self, context: Context, address: int) -> bool:
         routine = context.routine
@@ -102,22 +137,23 @@ class Feasible:
             )
         return routine.block_at(address) in self._blocks[context]
 
+    def _tested(self, context: Context, start: int) -> to.Targets:
+        """Empty if the block does not end in a test that is understood."""
+        addresses = context.routine.blocks[start].addresses
+        branch = self._at(addresses[-1]) if addresses else None
+        if not branch or branch.kind != CONDITIONAL or branch.operation not in _BRANCHES:
+            return frozenset()
+        return self._pointers.of(context, context.routine.values.after[start][branch.first])
+
     def _successors(self, context: Context, start: int) -> Sequence[int]:
-        block = context.routine.blocks[start]
-        last = block.addresses[-1] if block.addresses else None
-        if (
-            last is None
-            or self._at(last).kind != CONDITIONAL
-            or self._at(last).operation not in _BRANCHES
-        ):
+        block, tested = context.routine.blocks[start], self._tested(context, start)
+        if not tested:
             return block.successors
+        last = block.addresses[-1]
         branch = self._at(last)
-        tested = self._pointers.of(context, context.routine.values.after[start][branch.first])
-        if to.ADDRESS_TEST in tested:
-            return ()
         # The address of a variable is not null. One from the heap may be.
         is_address = all(it.region.is_object and it.region.kind != to.HEAP for it in tested)
-        numbers = [8] if tested and is_address else to.exact_numbers(tested)
+        numbers = [8] if is_address else to.exact_numbers(tested)
         taken = {_BRANCHES[branch.operation](it) for it in numbers} or {True, False}
         onward = [branch.target(last) if it else last + 4 for it in taken]
         return [it for it in block.successors if it in onward]

@@ -37,5 +37,5 @@ def dma_findings(facts: MemoryFacts) -> List[Finding]:
             + (f", called from {places[caller]}" if caller else "")
             + f": {cause}; {fix}",
         )
-        for address, (cause, fix, caller) in wrong
+        for address, (cause, fix, caller, _) in wrong
     ]

@@ -34,15 +34,26 @@ class Held(NamedTuple):
     blocks: FrozenSet[Region] = frozenset()
 
 
+class Outcome(NamedTuple):
+    """Of a call."""
+
+    # None if it does not return.
+    returning: Optional[Held]
+    # The most that it holds at any time, which is what an exception out of it may leave.
+    throwing: Held
+
+
 class _NoBound(Exception):
     def __init__(self, cause: str, address: int) -> None:
         self.cause, self.address = cause, address
 
 
+def _larger(one: Held, other: Held) -> Held:
+    return Held(max(one.size, other.size), one.blocks | other.blocks)
+
+
 def _either(one: Optional[Held], other: Optional[Held]) -> Optional[Held]:
-    if one and other:
-        return Held(max(one.size, other.size), one.blocks | other.blocks)
-    return one or other
+    return _larger(one, other) if one and other else one or other
 
 
 class Heaps:
@@ -50,12 +61,12 @@ class Heaps:
         self._pointers, self._contexts = pointers, pointers.contexts
         self._peak = 0
         self._sizes: Dict[Region, List[int]] = {}
-        self._exits: Dict[Tuple[Context, Held], Optional[Held]] = {}
+        self._outcomes: Dict[Tuple[Context, Held], Outcome] = {}
         self._open: List[Context] = []
         self._users = reachable(filter(self._uses_heap, self._contexts.all), self._callers)
 
     def of(self, kernel: int) -> Heap:
-        self._peak, self._exits, self._open = 0, {}, []
+        self._peak, self._outcomes, self._open = 0, {}, []
         try:
             for context in filter(self._contexts.is_start, self._contexts.of.get(kernel, ())):
                 self._run(context, Held())
@@ -72,18 +83,17 @@ class Heaps:
         callers = context.callers + (self._contexts.pointer_calls if context.is_pointed_at else [])
         return [caller.context for caller in callers]
 
-    def _run(self, context: Context, held: Held) -> Optional[Held]:
-        """What is held when it returns. None if it does not."""
+    def _run(self, context: Context, held: Held) -> Outcome:
         if context not in self._users:
-            return held
-        if (context, held) not in self._exits:
+            return Outcome(held, held)
+        if (context, held) not in self._outcomes:
             self._open.append(context)
-            self._exits[context, held] = self._follow(context, held)
+            self._outcomes[context, held] = self._follow(context, held)
             self._open.pop()
-        return self._exits[context, held]
+        return self._outcomes[context, held]
 
-    def _follow(self, context: Context, start: Held) -> Optional[Held]:
-        routine, leaving = context.routine, None
+    def _follow(self, context: Context, start: Held) -> Outcome:
+        routine, leaving, most = context.routine, None, start
         calls: Dict[Optional[int], List[Call]] = {}
         for call in sorted(self._contexts.calls(context), key=lambda it: (it.address, it.is_tail)):
             calls.setdefault(routine.block_at(call.address), []).append(call)
@@ -92,26 +102,25 @@ class Heaps:
         pending = [routine.entry]
         while pending:
             block = heappop(pending)
-            held = last = before[block]
+            held, thrown = before[block], None
             for call in calls.get(block, ()):
-                last, after = held, held and self._call(context, call, held)
-                leaving, held = (
-                    (_either(leaving, after), held) if call.is_tail else (leaving, after)
-                )
+                if held:
+                    after, thrown = self._call(context, call, held)
+                    most = _larger(most, thrown)
+                    leaving, held = (
+                        (_either(leaving, after), held) if call.is_tail else (leaving, after)
+                    )
             leaving = _either(leaving, held) if block in returning else leaving
             for successor in routine.blocks[block].successors:
-                # A callee that throws may leave anything that it had taken.
-                is_pad = successor in routine.blocks[block].pads
-                arriving = (
-                    _either(held, last)
-                    if is_pad
-                    else held and self._on_edge(context, block, successor, held)
-                )
+                if successor not in routine.blocks[block].pads:
+                    arriving = held and self._on_edge(context, block, successor, held)
+                else:
+                    arriving = thrown if self._pointers.facts.graph.may_throw else held
                 joined = _either(before.get(successor), arriving)
                 if joined != before.get(successor):
                     before[successor] = joined
                     heappush(pending, successor)
-        return leaving
+        return Outcome(leaving, most)
 
     def _on_edge(self, context: Context, block: int, successor: int, held: Held) -> Optional[Held]:
         """While the heap has room, no result of ldm_malloc is null."""
@@ -130,7 +139,7 @@ class Heaps:
         }
         return None if is_null and forms == {(to.HEAP, 0, True)} else held
 
-    def _call(self, context: Context, call: Call, held: Held) -> Optional[Held]:
+    def _call(self, context: Context, call: Call, held: Held) -> Outcome:
         known = self._contexts.runtime(call)
         first, second = (
             call.state[it] for it in self._pointers.facts.machine.convention.arguments[:2]
@@ -143,21 +152,23 @@ class Heaps:
             if block in held.blocks:
                 raise _NoBound(NOT_FREED, call.address)
             self._peak = max(self._peak, held.size + sizes[-1])
-            return Held(held.size + sizes[-1], held.blocks | {block})
+            taken = Held(held.size + sizes[-1], held.blocks | {block})
+            return Outcome(taken, taken)
         if known and known.does == runtime.FREE:
-            return self._release(
-                context, first, to.exact_numbers(self._pointers.of(context, second)), held
-            )
+            sizes = to.exact_numbers(self._pointers.of(context, second))
+            return Outcome(self._release(context, first, sizes, held), held)
         callees = self._contexts.callees(context, call)
         after = None if callees and len(callees) == len(call.callees or callees) else held
+        most = held
         for callee in callees:
             allocator = self._pointers.facts.program.runtime.get(callee.routine.entry)
             if allocator and allocator.does in ALLOCATORS:
                 raise _NoBound(THROUGH_A_POINTER, call.address)
             if callee in self._open or len(self._open) > _DEEPEST_CALL:
                 raise _NoBound(NOT_FREED, call.address)
-            after = _either(after, self._run(callee, held))
-        return after
+            returning, throwing = self._run(callee, held)
+            after, most = _either(after, returning), _larger(most, throwing)
+        return Outcome(after, most)
 
     def _release(self, context: Context, pointer: Value, sizes: List[int], held: Held) -> Held:
         """Only the start of a block that is held, with that block's size, gives room back."""

@@ -83,11 +83,11 @@ class Origins:
         )
         return next(calls, None) if trail[-1].context is not context else None
 
-    def on_stack(self, routine: Routine, offset: int) -> Optional[Tuple[int, Local]]:
-        """Of the variables that share this place of the frame, the one that reaches furthest."""
+    def on_stack(self, routine: Routine, offset: int) -> List[Tuple[int, Local]]:
+        """The variables that share this place of the frame. The furthest-reaching is first."""
         self._index(routine)
         around = [it for it in self._frames[routine.entry] if 0 <= offset - it[0] < it[1].type.size]
-        return max(around, key=lambda it: it[0] + it[1].type.size, default=None)
+        return sorted(around, key=lambda it: -it[0] - it[1].type.size)
 
     def _is_a_method(self, context: Context) -> bool:
         return any(it.name == "this" for it in self._names[context.routine.entry].values())
@@ -161,7 +161,7 @@ class Origins:
         routine, first = stop.context.routine, stop.steps[0]
         self._index(routine)
         if stop.source is sources.FRAME:
-            start, local = self.on_stack(routine, first.offset) or (0, None)
+            start, local = next(iter(self.on_stack(routine, first.offset)), (0, None))
             return local and (Named(local.name, local.type, is_object=True), -start)
         if stop.source.kind == sources.FORMED or stop.source is sources.NUMBER:
             (target, *_) = self._pointers.of(stop.context, Value(stop.source, first.offset))

@@ -301,21 +301,25 @@ class Pointers:
         first = self.variables.pointers_in(place.region) if is_variable else ()
         return local.union([FROM_HOST], (it for it in first if it.region.memory == LOCAL))
 
+    def stored_in(self, region: Region, span: Span, width: int = POINTER_BYTES) -> Set[Target]:
+        """What stores and copies have put into some bytes of a local object."""
+        found, owner = set(self._in_cells(region, span, width)), region.context
+        if region.kind == to.STACK and owner:
+            for stored, values in self._frame(owner).items():
+                for value in values if stored.overlaps(span) else ():
+                    found |= as_read(stored, frozenset(self.read(owner, value)), span, width)
+        return found
+
     def _load_local(self, place: Target, width: int, is_reload: bool) -> Set[Target]:
         region, span = place.region, span_of(place, width)
-        found = set(self._in_cells(region, span, width))
+        if is_reload:
+            return set(self._in_cells(region, span, width))
+        found = self.stored_in(region, span, width)
         if region.kind == to.LDM:
-            found.update(
-                [ANY_NUMBER], self.variables.pointers_in(region) if width >= POINTER_BYTES else ()
-            )
-        if region.kind == to.STACK and region.context and not is_reload:
-            for stored, values in self._frame(region.context).items():
-                for value in values if stored.overlaps(span) else ():
-                    found |= as_read(
-                        stored, frozenset(self.read(region.context, value)), span, width
-                    )
-            if span.stop is None or span.stop > 0:
-                found |= self._stack_arguments(region.context, place, width)
+            found.add(ANY_NUMBER)
+            found.update(self.variables.pointers_in(region) if width >= POINTER_BYTES else ())
+        if region.kind == to.STACK and region.context and (span.stop is None or span.stop > 0):
+            found |= self._stack_arguments(region.context, place, width)
         return found
 
     def _stack_arguments(self, context: Context, place: Target, width: int) -> Set[Target]:
@@ -328,6 +332,8 @@ class Pointers:
                 if call.is_tail and not place.is_exact:
                     values = [it for at, it in slots.items() if at >= 0]
                     found |= self.start(self._stack_arguments, caller, place, width)
+                elif not place.is_exact:
+                    found |= self._copied_arguments(caller, call, width)
                 passed = frozenset().union(*(self.read(caller, value) for value in values))
                 found |= as_read(Span(0, 8), passed, Span(0, 8 if place.is_exact else None), width)
             elif offset < 0:
@@ -337,6 +343,17 @@ class Pointers:
             else:
                 found.add(ANYWHERE)
         return found
+
+    def _copied_arguments(self, caller: Context, call: Call, width: int) -> Set[Target]:
+        """memcpy puts a large struct among the arguments, which end at the return address."""
+        links = (
+            it.target for it in caller.routine.values.accesses.values() if it.stored == sources.LINK
+        )
+        end = max((it.offset for it in links if it.source is sources.FRAME), default=0)
+        if end <= -call.depth:
+            return set()
+        found = self.stored_in(Region(to.STACK, context=caller), Span(-call.depth, end), width)
+        return {it if it.region != to.NUMBERS else ANY_NUMBER for it in found}
 
     def _frame(self, context: Context) -> Dict[Span, List[Value]]:
         """The routine's direct stores to its own frame, but for the registers that it saves."""

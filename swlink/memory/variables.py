@@ -60,7 +60,10 @@ class Variables:
     def pointers_in(self, region: Region) -> List[Target]:
         if region not in self._pointers:
             start = region.start + (self._ldm.base if region.kind == LDM else 0)
-            data = self._program.elf.read(start, region.size & ~7) or b""
+            # The first contents of a local array have no symbol, so all their section may be them.
+            home = self._program.elf.holding(start) if region.kind == GLOBAL else None
+            size = region.size or (home.end - start if home else 0)
+            data = self._program.elf.read(start, size & ~7) or b""
             words = {it for it in memoryview(data).cast("Q") if it >> 32 and not it >> 48}
             found = (self.at(word) for word in words)
             self._pointers[region] = [it for it in found if it.region != NUMBERS]

@@ -6,7 +6,14 @@ from typing import Collection, Dict, List, Optional
 
 from swlink.names.aliases import rival_launch
 from swlink.names.demangle import PREFIX, demangle, without_prefix
-from swlink.names.launches import XLINK, Launch, launched_type, parse_launch, proxy_style
+from swlink.names.launches import (
+    XLINK,
+    Launch,
+    is_generated_proxy,
+    launched_type,
+    parse_launch,
+    proxy_style,
+)
 from swlink.names.remangle import Demangler, is_host_name_of_kernel, unprefixed
 from swlink.system.console import first_few
 
@@ -116,7 +123,7 @@ def _size_clash(host: Launch, slave: Launch) -> str:
 def _visible_macros(
     kernel_type: str, kernels: Collection[str], slave_side: Dict[str, str], demangler: Demangler
 ) -> List[str]:
-    bare = sorted(map(without_prefix, kernels))
+    bare = sorted(without_prefix(it) for it in kernels if not is_generated_proxy(it))
     signatures, names = demangler(bare, []), demangler(bare, ["--no-params"])
     arguments = []
     for symbol in bare:

@@ -25,6 +25,11 @@ class Local(NamedTuple):
     type: Type
     places: List[Place]
     inlining_depth: int
+    # The code in which it exists. None for the whole function.
+    scope: Optional[List[range]]
+
+    def is_in_scope(self, address: int) -> bool:
+        return self.scope is None or any(address in it for it in self.scope)
 
 
 class Locals:
@@ -86,7 +91,19 @@ class Locals:
                 )
             elif tag(entry) in ("variable", "formal_parameter") and self._types.name(entry):
                 places = self._places(entry, "location", bases)
-                yield Local(self._types.name(entry), self._types.of(entry), places, depth)
+                code = None if tag(scope) == "subprogram" else self._code_of(scope)
+                yield Local(self._types.name(entry), self._types.of(entry), places, depth, code)
+
+    def _code_of(self, scope: Any) -> List[range]:
+        start, end, ranges = (attribute(scope, it) for it in ("low_pc", "high_pc", "ranges"))
+        if start is not None and end is not None:
+            is_size = scope.attributes["DW_AT_high_pc"].form != "DW_FORM_addr"
+            return [range(start, start + end if is_size else end)]
+        lists = self._debug.dwarf.range_lists() if ranges is not None else None
+        items = lists.get_range_list_at_offset(ranges, scope.cu) if lists else []
+        return [
+            range(base + it.begin_offset, base + it.end_offset) for base, it in _based(scope, items)
+        ]
 
     def _places(self, entry: Any, which: str, bases: List[Place]) -> List[Place]:
         found = []
@@ -109,11 +126,8 @@ class Locals:
         if isinstance(value, list):
             yield None, value
         elif value is not None:
-            base = attribute(entry.cu.get_top_DIE(), "low_pc") or 0
-            for item in self._lists.get_location_list_at_offset(value, entry):
-                base = getattr(item, "base_address", base)
-                if hasattr(item, "loc_expr"):
-                    yield item.begin_offset + (0 if item.is_absolute else base), item.loc_expr
+            for base, item in _based(entry, self._lists.get_location_list_at_offset(value, entry)):
+                yield base + item.begin_offset, item.loc_expr
 
     @lazy
     def _lists(self) -> Any:
@@ -124,3 +138,12 @@ class Locals:
         from elftools.dwarf.dwarf_expr import DWARFExprParser
 
         return DWARFExprParser(self._debug.units[0].structs)
+
+
+def _based(entry: Any, items: List[Any]) -> Iterator[Tuple[int, Any]]:
+    """The ranges of a list, each with the address that it counts from."""
+    base = attribute(entry.cu.get_top_DIE(), "low_pc") or 0
+    for item in items:
+        base = getattr(item, "base_address", base)
+        if hasattr(item, "begin_offset"):
+            yield (0 if item.is_absolute else base), item

@@ -11,7 +11,7 @@ VOID, SCALAR, POINTER, ARRAY, STRUCT = "void", "scalar", "pointer", "array", "st
 _KINDS = {
     **dict.fromkeys(("structure_type", "class_type", "union_type"), STRUCT),
     **dict.fromkeys(("pointer_type", "reference_type", "rvalue_reference_type"), POINTER),
-    **dict.fromkeys(("base_type", "enumeration_type"), SCALAR),
+    **dict.fromkeys(("base_type", "enumeration_type", "string_type"), SCALAR),
     "array_type": ARRAY,
 }
 _TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type")
@@ -25,7 +25,7 @@ _FAMILIES = {
     7: "unsigned",
     8: "unsigned",
 }
-_PLUS_CONSTANT, _LONGEST_CHAIN = 0x23, 32
+_PLUS_CONSTANT, _ADDRESS, _COLUMN_MAJOR, _LONGEST_CHAIN = 0x23, 0x03, 1, 32
 
 
 class Member(NamedTuple):
@@ -43,6 +43,10 @@ def tag(entry: Any) -> str:
 def attribute(entry: Any, name: str) -> Any:
     found = entry.attributes.get("DW_AT_" + name)
     return found.value if found else None
+
+
+def is_fortran(unit: Any) -> bool:
+    return b"Fortran" in (attribute(unit.get_top_DIE(), "producer") or b"")
 
 
 class Types:
@@ -67,6 +71,17 @@ class Types:
         if key not in self._known:
             self._known[key] = Type(self, entry, key[1])
         return self._known[key]
+
+    def in_common(self, block: Any) -> List[Member]:
+        """The variables of a Fortran COMMON block, which DWARF places by their addresses."""
+        places = [(attribute(it, "location"), it) for it in block.iter_children()]
+        placed = [
+            (int.from_bytes(bytes(steps[1:9]), "little"), it)
+            for steps, it in places
+            if isinstance(steps, list) and steps[:1] == [_ADDRESS]
+        ]
+        start = min((address for address, _ in placed), default=0)
+        return [Member(self.name(it), 8 * (at - start), self.of(it)) for at, it in placed]
 
     def in_unit(self, unit: Any) -> List["Type"]:
         """Nothing refers to a struct that is only cast to."""
@@ -128,6 +143,8 @@ class Type:
         self.family = _FAMILIES.get(attribute(entry, "encoding"), "") if entry else ""
         if entry and (tag(entry) == "enumeration_type" or self.name == "char"):
             self.family = "integer"
+        if entry and tag(entry) == "string_type":
+            self.name, self.family = "character", "string"
 
     @lazy
     def target(self) -> "Type":
@@ -136,21 +153,21 @@ class Type:
 
     @lazy
     def counts(self) -> List[Optional[int]]:
-        """Of an array's dimensions."""
+        """Of an array's dimensions, in C's order."""
         found = []
         for part in self._entry.iter_children() if self.kind == ARRAY else ():
             count, last = (part.attributes.get("DW_AT_" + it) for it in ("count", "upper_bound"))
-            bound = count or last
-            is_constant = bound and ("data" in bound.form or "const" in bound.form)
-            first = attribute(part, "lower_bound") or int(self._is_fortran)
+            bound, lower = count or last, part.attributes.get("DW_AT_lower_bound")
+            is_constant = bound and all(
+                "data" in it.form or "const" in it.form for it in (bound, lower or bound)
+            )
+            first = lower.value if lower else int(is_fortran(part.cu))
             found.append(
                 None if not is_constant else bound.value if count else bound.value + 1 - first
             )
-        return found
-
-    @property
-    def _is_fortran(self) -> bool:
-        return b"Fortran" in (attribute(self._entry.cu.get_top_DIE(), "producer") or b"")
+        return (
+            found[::-1] if found and attribute(self._entry, "ordering") == _COLUMN_MAJOR else found
+        )
 
     @lazy
     def size(self) -> int:

@@ -1,12 +1,22 @@
 """How the host's version of a type differs from the slave's."""
 
-from typing import FrozenSet, Iterator, Optional, Tuple
+from itertools import product
+from typing import FrozenSet, Iterator, List, NamedTuple, Optional, Tuple
 
 from swlink.program import types
 from swlink.program.types import Member, Type
 
 _MOST_MEMBERS = 24
 Pairs = FrozenSet[Tuple[Type, Type]]
+
+
+class _Run(NamedTuple):
+    """Bytes that hold numbers of one kind, each of `unit` bytes."""
+
+    bytes: range
+    family: str
+    unit: int
+    member: Member
 
 
 def difference(host: Type, slave: Type, open_pairs: Pairs = frozenset()) -> Optional[str]:
@@ -36,8 +46,9 @@ def layouts(host: Type, slave: Type) -> str:
 
 def _agree(host: Type, slave: Type, open_pairs: Pairs) -> bool:
     """Structs of one name are compared by themselves, so that the finding names them."""
-    if host.kind != slave.kind:
-        return False
+    if host.kind != slave.kind or "string" in (host.family, slave.family):
+        whole = [Member("", 0, host)], [Member("", 0, slave)]
+        return 0 < host.size == slave.size and not clash(*whole)
     if host.kind == types.POINTER:
         is_opaque = types.VOID in (host.target.kind, slave.target.kind)
         return is_opaque or _agree(host.target, slave.target, open_pairs)
@@ -52,9 +63,36 @@ def _agree(host: Type, slave: Type, open_pairs: Pairs) -> bool:
         return (host.name == slave.name and bool(host.name)) or not difference(
             host, slave, open_pairs
         )
-    families = {host.family, slave.family}
-    is_either_sign = "integer" in families and families <= {"integer", "signed", "unsigned"}
-    return host.size == slave.size and (len(families) == 1 or is_either_sign)
+    return host.size == slave.size and _are_one_family(host.family, slave.family)
+
+
+def _are_one_family(*families: str) -> bool:
+    is_either_sign = "integer" in families and set(families) <= {"integer", "signed", "unsigned"}
+    return len(set(families)) == 1 or is_either_sign
+
+
+def clash(host: List[Member], slave: List[Member]) -> Optional[str]:
+    """For bytes that the sides may divide differently, as in COMMON: where the numbers differ."""
+    for here, there in product(_runs(host), list(_runs(slave))):
+        overlaps = max(here.bytes.start, there.bytes.start) < min(here.bytes.stop, there.bytes.stop)
+        is_alike = here.unit == there.unit and _are_one_family(here.family, there.family)
+        if overlaps and not is_alike:
+            ours, theirs = (f"{it.member.type.spelling} {it.member.name}" for it in (here, there))
+            return f"{ours} on the host shares its bytes with {theirs} on the slave"
+    return None
+
+
+def _runs(members: List[Member], start: int = 0) -> Iterator[_Run]:
+    for member in members:
+        kind, first = member.type, start + member.offset // 8
+        if kind.kind == types.STRUCT:
+            yield from _runs(kind.members, first)
+            continue
+        while kind.kind == types.ARRAY:
+            kind = kind.target
+        forms = {"complex": ("float", kind.size // 2), "string": ("integer", 1)}
+        family, unit = forms.get(kind.family, (kind.family or kind.kind, kind.size))
+        yield _Run(range(first, first + member.type.size), family, unit, member)
 
 
 def _place(bits: int) -> str:
@@ -68,18 +106,18 @@ def _bits(member: Member) -> int:
 def _differing_members(host: Type, slave: Type, open_pairs: Pairs) -> Iterator[str]:
     on_host, on_slave = ({it.name: it for it in side.members} for side in (host, slave))
     # One that is renamed has a twin at its place.
-    twins = {it.offset: it for it in slave.members if it.name not in on_host}
+    twins = [it for it in slave.members if it.name not in on_host]
     renamed = {it.offset for it in host.members if it.name not in on_slave}
     found = [
         (it.offset, False, f"member {it.name} is on the slave alone")
-        for at, it in twins.items()
-        if at not in renamed
+        for it in twins
+        if it.offset not in renamed
     ]
     for member in host.members:
-        other, title = (
-            on_slave.get(member.name) or twins.get(member.offset),
-            f"member {member.name}",
-        )
+        # In a union, several have one place.
+        rivals = [it for it in twins if it.offset == member.offset]
+        twin = max(rivals, key=lambda it: _agree(member.type, it.type, open_pairs), default=None)
+        other, title = on_slave.get(member.name) or twin, f"member {member.name}"
         is_plain = member.type.kind in (types.SCALAR, types.POINTER)
         if not other:
             cause = f"{title} is on the host alone"

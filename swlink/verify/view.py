@@ -69,19 +69,22 @@ class Code:
 
 
 def pick_machine(code: Code, models: Iterable[Model]) -> Optional[Machine]:
-    """The first under which most relocated words make sense. A corrupt one must not hide it."""
+    """The one under which most relocated words make sense. A corrupt one must not hide it."""
     highs, loads = (list(map(code.word, islice(it, 200))) for it in (code.pairs, code.loads))
-    for machine in map(machine_for, models):
+
+    def share(machine: Machine) -> float:
+        if not highs + loads:
+            ret = machine.model.formats.get("ret")
+            return bool(ret and any(map(ret.matches, code.words)))
         found = [machine.decoded[word] for word in loads]
         fitting = sum(map(machine.model.ldih.matches, highs)) + sum(
             (it.kind, it.width) == (LOAD, 8) or (it.kind in (OFFSET, NOP) and it.base == ZERO)
             for it in found
         )
-        ret = machine.model.formats.get("ret")
-        returns = ret and not highs + loads and any(map(ret.matches, code.words))
-        if 2 * fitting > len(highs) + len(loads) or returns:
-            return machine
-    return None
+        return fitting / len(highs + loads)
+
+    best = max(map(machine_for, models), key=share, default=None)
+    return best if best and share(best) > 0.5 else None
 
 
 class View:

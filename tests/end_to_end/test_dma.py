@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.kernels import build, compile_both, kernel
+from tests.support.kernels import HOST, build, compile_both, kernel
 
 HEAD = """__thread_local double tile[64]; __thread_local volatile int reply;
 double buffer[64]; volatile int far_reply;
@@ -79,6 +79,58 @@ def test_a_helper_that_guards_its_call_raises_no_alarm(space, guard, level):
     space.swlink("check", "app")
 
 
+POINTERS = """void *memcpy(void *, const void *, unsigned long);
+__thread_local double out[64], *volatile at; __thread_local int is_far;
+struct state { double *buffer, history[80]; } saved;
+APART void fetch(void *to, void *from, int bytes) { CRTS_dma_get(to, from, bytes); }
+APART void refill(void) { if (is_far) CRTS_dma_get(out, at, 512); else memcpy(out, at, 512); }
+APART void resume(double *io) { CRTS_dma_get(saved.buffer, io, 512); }
+void go(double *io) { %s }"""
+RIGHT_BUT_HARD = {
+    "a flag that goes with a pointer": "at = tile; is_far = 0; refill();",
+    "a length that is tested": "int n = 30, word = 4; if (n % word == 0) CRTS_dma_get(out, io, n);",
+    "a local table of buffers": "double *all[24] = {tile, out, tile, out, [4 ... 23] = tile};"
+    "for (int k = 0; k < io[0]; ++k) CRTS_dma_get(all[k], io, 512);",
+    "a pointer in a long copy": "struct state s = {tile}; s.history[(int)*io] = 1; saved = s;"
+    "resume(io);",
+}
+# With what is said of each. None of them may count as right.
+WRONG_BUT_HARD = {
+    "at = tile; fetch(tile, io, 512); if (at == tile) fetch(out, io, 1024);": "not checked",
+    "at = tile + 64; fetch(tile, io, 512); for (double *p = tile; p < at; ++p) *p *= 2;"
+    "fetch(io, tile, 512);": "swapped",
+    "if (*io) { double few[8]; CRTS_dma_get(few, io, 512); *io = few[1]; } else {"
+    "double many[64]; CRTS_dma_get(many, io, 512); *io = many[9]; }": "overruns few",
+    "CRTS_dma_get(tile, (short *)io + 1, 128);": "not checked",
+    "CRTS_dma_put(&buffer[60], tile, 512);": "not checked",
+}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("name", RIGHT_BUT_HARD)
+def test_no_alarm_where_the_values_are_hard_to_follow(space, name, level):
+    build(space, HEAD + POINTERS % RIGHT_BUT_HARD[name], [level, "-g"])
+    space.swlink("check", "--strict", "app")
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("body", WRONG_BUT_HARD)
+def test_a_wrong_transfer_never_counts_as_right(space, body, level):
+    build(space, HEAD + POINTERS % body, [level, "-g"])
+    assert WRONG_BUT_HARD[body] in space.swlink("check", "app", status=None).stdout
+
+
+def test_a_temporary_may_share_the_place_of_a_smaller_buffer(space):
+    text = """extern "C" {\n#include <slave.h>\n}
+    struct Tile { double v[64];
+      __attribute__((noipa)) double first(double *x) { CRTS_dma_get(v, x, 512); return *v; } };
+    extern "C" void go(double *io) {
+      { double edge[8]; CRTS_dma_get(edge, io, 64); io[1] = edge[7]; }
+      io[0] = Tile().first(io); }"""
+    space.link(space.host(HOST % "", "host.c", ["-g"]), space.slave(text, flags=["-O2", "-g"]))
+    space.swlink("check", "app")
+
+
 def test_a_test_of_the_hosts_data_is_no_guard(space):
     build(space, HEAD + GUARDED % ("bytes > 0", "io, tile, *io, 0"))
     assert "swapped" in space.swlink("check", "app", status=1).stdout
@@ -113,6 +165,32 @@ def test_the_heaps_peak(space, body, level):
     found = kernel(space)
     assert found["heap_bytes"] == HEAPS[body]
     assert found["verdict"] == ("fits" if HEAPS[body] else "may fit")
+
+
+SIZES_FROM_AFAR = {
+    "in a byte": """APART void take(unsigned char *n) { ldm_malloc(2L * *n * *n); }
+    void go(long *io) { unsigned char n = 200; take(&n); }""",
+    "through a struct by value": """typedef struct { long *n[24]; } Counts;
+    APART void count(Counts c, long n) { while (n--) if (c.n[n]) *c.n[n] = 200; }
+    void go(long *io) { long n = 1; Counts c = {0}; c.n[20] = &n; count(c, io[0] + 24);
+      ldm_malloc(n * 400); }""",
+}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("name", SIZES_FROM_AFAR)
+def test_80000_bytes_never_fit(space, name, level):
+    build(space, SIZES_FROM_AFAR[name], [level, "-mbwx"])
+    assert kernel(space)["heap_bytes"] in (None, 80000)
+
+
+def test_a_block_is_still_held_after_a_throw(space):
+    text = """extern "C" {\n#include <slave.h>\n}
+    __attribute__((noipa)) void work(long n) {
+      void *p = ldm_malloc(20000); if (n) throw 1; ldm_free(p, 20000); }
+    extern "C" void go(long *io) { try { work(*io); } catch (int) { ldm_malloc(20000); } }"""
+    space.link(space.host(HOST % "", "host.c"), space.slave(text))
+    assert kernel(space)["heap_bytes"] == 40000
 
 
 def test_the_heap_counts_in_the_verdict_and_can_be_declared(space):

@@ -237,6 +237,27 @@ def test_no_name_hides_a_kernel(space, table, kernel):
     assert f"kernel {kernel} does not fit" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("tables", "entry"),
+    [
+        (
+            'void *tasks[1] __attribute__((section("set"))) = {slave_go};'
+            'void *more __attribute__((section("set"))) = slave_deep; extern void *__start_set[];',
+            "__start_set[n]",
+        ),
+        ("void *tasks[] = {slave_go, slave_deep}, **volatile queue = tasks;", "queue[n]"),
+    ],
+    ids=["that the linker gathers", "that slave code reads too"],
+)
+def test_kernels_in_a_table(space, tables, entry):
+    host = f"""void slave_go(), slave_deep(), __real_athread_spawn(void *, void *); {tables}
+    int main(int n) {{ __real_athread_spawn({entry}, 0); }}"""
+    slave = f"""{HEAD} extern void *tasks[]; void go(long *o) {{ *o = !*tasks; }}
+    void deep(long *o) {{ DEEP(70000); }}"""
+    done = space.link(space.host(host, "host.c"), space.slave(slave, "slave.c"))
+    assert "kernel deep does not fit" in done.stderr
+
+
 @pytest.mark.parametrize(("name", "linkage"), [("slave.c", "static"), ("slave.cpp", "")])
 def test_the_allowance_for_stdio_is_not_for_the_users_functions(space, name, linkage):
     slave = f"""{linkage} __attribute__((noipa)) int puts(long *o, long n) {{

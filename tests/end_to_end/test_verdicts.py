@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.kernels import HEAD, build, compile_both, kernel
+from tests.support.kernels import build, compile_both, kernel
 from tests.support.oracle import Binary
 
 RECURSION = """APART long down(long n) { volatile long a = n; return n ? down(n - 1) + a : 0; }
@@ -66,61 +66,6 @@ def test_a_frame_pointer_is_no_variable_frame_and_printf_has_a_bound(space):
     text = 'int printf(const char *, ...); void go(long *io) { printf("%ld", io[0]); }'
     build(space, text, ["-O2", "-fno-omit-frame-pointer"])
     assert kernel(space)["verdict"] == "fits"
-
-
-DRIFT = {
-    "float and int": ("float x; int n;", "int x; int n;"),
-    "what a member points to": ("float *v;", "double *v;"),
-    "an array's shape": ("double m[2][3];", "double m[3][2];"),
-    "a member's place": ("int n; long x;", "long x; int n;"),
-}
-USES = {
-    "argument": ("void go(struct P *p) { *(char *)p = 0; }", "struct P given;"),
-    "void": ("void go(const void *v) { *(struct P *)v = (struct P){0}; }", "struct P given;"),
-    "number": ("void go(long v) { ((struct P *)v)->x = 1; }", "struct P given;"),
-    "variable": (
-        "extern struct P params; void go(long *io) { *io = *(char *)&params; }",
-        "struct P params;",
-    ),
-}
-
-
-def drift(space, slave, host, use="argument", flags=("-g",), status=1, strict=()):
-    on_slave, on_host = USES[use]
-    text = f"struct P {{ {slave} }}; {on_slave}"
-    build(space, text, ["-O2", *flags], f"struct P {{ {host} }}; {on_host}")
-    done = space.swlink("check", *strict, "app", status=status)
-    return done.stdout + done.stderr
-
-
-@pytest.mark.parametrize("name", DRIFT)
-def test_drift_is_a_finding_with_both_layouts(space, name):
-    said = drift(space, *DRIFT[name])
-    assert "struct P differs" in said and "host" in said and "slave" in said
-
-
-@pytest.mark.parametrize("use", ["void", "number", "variable"])
-def test_drift_that_no_parameter_shows(space, use):
-    assert "struct P differs" in drift(space, "int x;", "long x;", use)
-
-
-@pytest.mark.parametrize(
-    "flags",
-    ["-gdwarf-2", "-gdwarf-3", "-gdwarf-5", "-g -gz", "-gdwarf-4 -fdebug-types-section"],
-)
-def test_drift_in_each_form_of_dwarf(space, flags):
-    assert "struct P differs" in drift(space, "float x;", "int x;", flags=flags.split())
-
-
-def test_typedefs_and_const_are_no_drift(space):
-    drift(space, "const __INT32_TYPE__ *v;", "signed *v;", status=0, strict=["--strict"])
-
-
-def test_missing_types_are_a_doubt(space):
-    assert "-g" in drift(space, "float x;", "int x;", flags=["-g1"], strict=["--strict"])
-    slave = space.slave(HEAD + "struct P; void go(struct P *p) {}", "slave.c", ["-g"])
-    space.link(space.host((space / "host.c").read_text(), "host.c", ["-g"]), slave)
-    assert "only declared" in space.swlink("check", "--strict", "app", status=1).stderr
 
 
 LOOP = "for (int %s = 0; %s < 99; ++%s) "

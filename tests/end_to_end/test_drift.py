@@ -1,0 +1,122 @@
+"""Structs and variables that the two sides lay out differently."""
+
+import pytest
+
+from tests.support.kernels import HEAD, HOST, build
+
+DRIFT = {
+    "float and int": ("float x; int n;", "int x; int n;"),
+    "what a member points to": ("float *v;", "double *v;"),
+    "an array's shape": ("double m[2][3];", "double m[3][2];"),
+    "a member's place": ("int n; long x;", "long x; int n;"),
+}
+USES = {
+    "argument": ("void go(struct P *p) { *(char *)p = 0; }", "struct P given;"),
+    "void": ("void go(const void *v) { *(struct P *)v = (struct P){0}; }", "struct P given;"),
+    "number": ("void go(long v) { ((struct P *)v)->x = 1; }", "struct P given;"),
+    "bytes": ("void go(char *v) { ((struct P *)v)->x = 1; }", "struct P given;"),
+    "hidden": (
+        "extern void *shared; void go(void) { struct P *p = shared; p->x = 1; }",
+        "struct P given; void *shared = &given;",
+    ),
+    "variable": (
+        "extern struct P params; void go(long *io) { *io = *(char *)&params; }",
+        "struct P params;",
+    ),
+}
+
+
+def drift(space, slave, host, use="argument", flags=("-g",), status=1, strict=()):
+    on_slave, on_host = USES[use]
+    text = f"struct P {{ {slave} }}; {on_slave}"
+    build(space, text, ["-O2", *flags], f"struct P {{ {host} }}; {on_host}")
+    done = space.swlink("check", *strict, "app", status=status)
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", DRIFT)
+def test_drift_is_a_finding_with_both_layouts(space, name):
+    said = drift(space, *DRIFT[name])
+    assert "struct P differs" in said and "host" in said and "slave" in said
+
+
+@pytest.mark.parametrize("use", ["void", "number", "bytes", "variable"])
+def test_drift_that_no_parameter_shows(space, use):
+    assert "struct P differs" in drift(space, "int x;", "long x;", use)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["-gdwarf-2", "-gdwarf-3", "-gdwarf-5", "-g -gz", "-gdwarf-4 -fdebug-types-section"],
+)
+def test_drift_in_each_form_of_dwarf(space, flags):
+    assert "struct P differs" in drift(space, "float x;", "int x;", flags=flags.split())
+
+
+def test_typedefs_and_const_are_no_drift(space):
+    drift(space, "const __INT32_TYPE__ *v;", "signed *v;", status=0, strict=["--strict"])
+
+
+@pytest.mark.parametrize(
+    ("slave", "host"),
+    [
+        ("union { long count; double value; };", "union { long n; double v; };"),
+        ("_Complex double *z;", "struct { double re, im; } *z;"),
+    ],
+)
+def test_other_names_for_the_same_numbers_are_no_drift(space, slave, host):
+    drift(space, slave, host, status=0, strict=["--strict"])
+
+
+def test_a_struct_that_nothing_shows_to_be_shared_is_a_doubt(space):
+    said = drift(space, "int x;", "long x;", "hidden", status=0)
+    assert "undecided: kernel go: struct P differs" in said
+
+
+def test_two_structs_of_one_name_are_a_doubt(space):
+    host = """void one(void) { volatile struct P { int x; } p = {1}; }
+    void two(void) { volatile struct P { float x; } p = {1}; }"""
+    build(space, "struct P { int x; }; void go(struct P *p) { p->x = 1; }", host=host)
+    assert "several structs P" in space.swlink("check", "--strict", "app", status=1).stderr
+
+
+def check_with_fortran(space, declarations, slave, status):
+    text = f"module m\nuse iso_c_binding\n{declarations}\nend module\n"
+    space.run("sw5gfortran", "-mhost", "-g", "-c", space.write("m.f90", text), "-o", "m.o")
+    slave = space.slave(slave, "slave.c", ["-g"])
+    space.link(space.host(HOST % "", "host.c", ["-g"]), "m.o", slave)
+    return space.swlink("check", "--strict", "app", status=status).stdout
+
+
+@pytest.mark.parametrize(
+    ("fortran", "c", "status"),
+    [
+        ("real(8) :: v(4, 8)", "double v[8][4]", 0),
+        ("real(8) :: v(4, 8)", "double v[4][8]", 1),
+        ("real(8) :: v(0:3)", "double v[4]", 0),
+        ("character(kind=c_char) :: v(8)", "char v[8]", 0),
+    ],
+)
+def test_fortran_arrays(space, fortran, c, status):
+    declared = fortran.replace(" ::", ', bind(C, name="v") ::')
+    check_with_fortran(
+        space, declared, f"extern {c}; void go(char **io) {{ *io = (char *)v; }}", status
+    )
+
+
+@pytest.mark.parametrize(("members", "status"), [("double a[2]; int n;", 0), ("float a[4];", 1)])
+def test_a_common_block(space, members, status):
+    declared = (
+        "contains\nsubroutine s\nreal(8) :: x, y\ncommon /prm/ x, y, n\nn = 1\nend subroutine"
+    )
+    slave = f"extern struct {{ {members} }} prm_; void go(double *io) {{ *io = prm_.a[1]; }}"
+    assert ("COMMON block prm_" in check_with_fortran(space, declared, slave, status)) == bool(
+        status
+    )
+
+
+def test_missing_types_are_a_doubt(space):
+    assert "-g" in drift(space, "float x;", "int x;", flags=["-g1"], strict=["--strict"])
+    slave = space.slave(HEAD + "struct P; void go(struct P *p) {}", "slave.c", ["-g"])
+    space.link(space.host((space / "host.c").read_text(), "host.c", ["-g"]), slave)
+    assert "only declared" in space.swlink("check", "--strict", "app", status=1).stderr
