@@ -101,4 +101,9 @@ def _pass_through(command: "list[str]", own: "list[str]") -> None:
     try:
         os.execvp(command[0] or " ", command)
     except OSError as error:
-        raise cannot_run(command[0], error) from None
+        from difflib import get_close_matches
+
+        failure = cannot_run(command[0], error)
+        for meant in get_close_matches(command[0], COMMANDS, 1, cutoff=0.75):
+            failure.args = (f"{failure}, or did you mean `swlink {meant}`?",)
+        raise failure from None

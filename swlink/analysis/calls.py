@@ -143,6 +143,8 @@ def _taken(routines: Routines, running: List[Routine], handed: AbstractSet[int])
     found.update(map(flow.entry, filter(None, map(flow.callee, lost))))
     for routine in () if flow.marks.has_relocations else running:
         found.update(it for it in routine.values.formed.values() if it and flow.code.holds(it))
-    # A label that its own function jumps to is no function.
-    inner = {it for it in filter(flow.code.holds, found) if flow.entry(it) != flow.part(it).start}
+    # A label that its own function jumps to is no function. Only a symbol shows whose it is.
+    inner = {
+        it for it in filter(flow.code.function_at, found) if flow.entry(it) != flow.part(it).start
+    }
     return found - {it for it in inner if routines.holding(it).is_label(it)}

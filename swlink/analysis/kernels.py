@@ -1,9 +1,9 @@
 """The kernels: the slave functions whose address the host takes."""
 
 import re
-from bisect import bisect_left, bisect_right
 from typing import Dict, List, NamedTuple, Optional, Set
 
+from swlink.analysis.flow import within
 from swlink.analysis.gp import GpFinder
 from swlink.analysis.launches import Launches
 from swlink.analysis.loads import Load
@@ -19,6 +19,8 @@ from swlink.program.program import Program
 # The vendor's runtime starts these itself.
 _RUNTIME = re.compile(r"slave_(\w*Waiting_For_Task\w*|_MPE_\w+)")
 _RUNTIME_START = "slave_start"
+_DATA = (".data", ".sdata", ".rodata", ".ldm", ".tdata")
+_NO_TABLES = ("ctors", "dtors", "init_array", "fini_array", "except_table")
 
 
 class Kernel(NamedTuple):
@@ -112,44 +114,33 @@ def _kernel(
 
 
 def _in_host_tables(program: Program, marks: Marks, in_data: Dict[int, int]) -> Set[int]:
-    """The functions in a host's table of kernels, and not in a slave's vtable or the like."""
-    labels, symbols = program.labels, program.symbols
-    names = {at: labels.symbol(at) or "" for at, it in in_data.items() if labels.starts_symbol(it)}
-    # A slave library's reserved or mangled name, and not a host's `slave_kernels`.
-    reserved = PREFIX + "_"
-    words = [
-        at for at, it in names.items() if not it.startswith(reserved) and VISIBLE_MARK not in it
-    ]
-    homes = list(
-        set(filter(None, map(program.elf.holding, words if marks.has_relocations else ())))
-    )
-    mentions = marks.mentions.of(set(symbols.inside(homes))) if homes else []
-    users = sorted(
-        ((value, it) for it in mentions for value in it.values or ()), key=lambda it: it[0]
-    )
-    places, found = [value for value, _ in users], set()
-    for word in words if homes else ():
+    """The functions in any table that is not shown to be the slave's alone."""
+    labels, holding = program.labels, program.elf.holding
+    # A slave library's reserved or mangled name, such as a vtable's, and not `slave_kernels`.
+    names = {word: labels.symbol(word) or "" for word in in_data if marks.has_relocations}
+    homes = {
+        word: home
+        for word, home in zip(names, map(holding, names))
+        if home and not home.name.endswith(_NO_TABLES)
+        if not names[word].startswith(PREFIX + "_") and VISIBLE_MARK not in names[word]
+    }
+    inside = program.symbols.inside(list(set(homes.values()))) if homes else []
+    mentions = marks.mentions.of(set(inside)) if inside else []
+    places = sorted({value for it in mentions for value in it.values or ()})
+    by_others = [it for it in mentions if not it.section.is_slave_code]
+    symbols = {it.symbol for it in by_others}
+    foreign = sorted({value for it in by_others for value in it.values or ()})
+
+    def is_the_slaves(word: int) -> bool:
         label = labels.holding(word)
         # A table with no name, such as a local array's first contents, starts where it is named.
-        before = places[max(bisect_right(places, word) - 1, 0) :][:1]
-        start, stop = (
-            (label.address, label.address + label.size) if label else (min([word, *before]), word)
-        )
-        own = [
-            it
-            for _, it in users[
-                bisect_left(places, start) : bisect_left(places, max(stop, word + 1))
-            ]
-        ]
-        # `__start_X` leads to all of section X, and a static may be named by its neighbour.
-        home = program.elf.holding(word)
-        is_in_a_set = home is not None and not home.name.startswith(".")
-        is_static = label is not None and symbols.binding(label.symbol) == STB_LOCAL
-        if any(not it.section.is_slave_code for it in own) or (
-            not own and (is_static or is_in_a_set)
-        ):
-            found.add(in_data[word])
-    return found
+        start = label.address if label else max(within(places, range(word + 1)), default=word)
+        table = range(start, max(word + 1, label.address + label.size if label else 0))
+        is_foreign = within(foreign, table) or (label and label.symbol in symbols)
+        # The linker gathers a section of the user's own into one table, as for `__start_X`.
+        return bool(within(places, table)) and not is_foreign and homes[word].name.startswith(_DATA)
+
+    return {in_data[word] for word in homes if not is_the_slaves(word)}
 
 
 def _loaded_by_host(program: Program, gps: GpFinder, loads: List[Load]) -> Set[int]:

@@ -89,16 +89,19 @@ class Liveness:
                 seen.add(step)
                 onward = self._step(step, register, branches)
                 if onward is None:
-                    self._read.update([] if branches else [(start, register)])
+                    if not branches:
+                        self._read.add((start, register))
                     return True
                 pending += onward
         # What holds only with the new branches is not remembered.
-        unread.update(() if branches else seen)
+        if not branches:
+            unread |= seen
         return False
 
     def _step(self, step: Step, register: int, branches: Mapping[int, int]) -> Optional[List[Step]]:
         """Where the value flows on to, or None if it may be read here."""
-        flow, address, is_outermost = self._flow, self._next_stop(step[0], register), step[1]
+        start, is_outermost = step
+        flow, address = self._flow, self._next_stop(start, register)
         if not address:
             return None
         found = flow.at(address)
@@ -156,15 +159,16 @@ class Liveness:
         return [call + 4, *self._flow.pads(call)] if survives else []
 
     def _after_return(self, address: int, register: int) -> Optional[List[Step]]:
-        """The places that the function at this address may return to."""
+        """The places that the function at this address may return to. None for any."""
+        # Any caller, the host too, may use the first result and expects the kept registers back.
+        if register == kinds.RESULT or register in self._convention.kept:
+            return None
         flow, steps = self._flow, []
         parts, seen = [flow.part(address)], set()
         for part in parts:
             sources = [source for source, _ in flow.ways_in(part)]
-            if register in self._convention.results or register in self._convention.kept:
-                if register == kinds.RESULT or register in self._convention.kept:
-                    return None
-                sources += flow.pointer_calls if part.start in flow.marks.holders else []
+            if register in self._convention.results and part.start in flow.marks.holders:
+                sources += flow.pointer_calls
             if self._runs_into(part.start):
                 sources.append(part.start - 4)
             for source in sources:

@@ -13,6 +13,8 @@ RELOADED = "reloaded"  # from a slot that other code may write; inputs: the addr
 COMPUTED = "computed"  # inputs: first, base and third
 RESULT = "result"  # of a call
 MERGED = "merged"
+# Every address of the program's image lies above this, and few other numbers do.
+FAR = 1 << 32
 
 
 class Slot(NamedTuple):

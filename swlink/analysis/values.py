@@ -15,6 +15,7 @@ from swlink.analysis.sources import (
     AT_ENTRY,
     COMPUTED,
     ENTRY,
+    FAR,
     FORMED,
     FRAME,
     LDM_START,
@@ -45,7 +46,10 @@ _PLAIN_KINDS = (NUMBER.kind, NO_SOURCE.kind, ENTRY)
 
 
 class Values:
-    """With `is_private`, it takes no other code to see the frame, and stops if some may."""
+    """With `is_private`, it assumes that no other code has the frame's address.
+
+    It stops as soon as that address is shown to any, and its values are then of no use.
+    """
 
     def __init__(
         self, flow: Flow, liveness: Liveness, entry: int, blocks: Dict[int, Block], is_private: bool
@@ -218,7 +222,7 @@ class Values:
         # Only a relocation makes `ldih r, 0($31)`, even where the file no longer has it.
         if found.is_upper_half and base == NOTHING and (role or not found.displacement):
             return Value(LDM_START, found.displacement)
-        is_far = value.source is NUMBER and value.offset >> 32 > 0 and not found.is_upper_half
+        is_far = value.source is NUMBER and value.offset >= FAR and not found.is_upper_half
         if role in (roles.LOW_HALF, roles.GOT_LOAD) or (is_far and not self._marks.has_relocations):
             return self._form(address, value.offset if base.source is NUMBER else None, base)
         return value

@@ -44,8 +44,8 @@ def _asked(context: typer.Context) -> Tuple[Settings, Request]:
 def swlink(
     context: typer.Context, version: bool = shared.switch("--version", "print the version")
 ) -> int:
-    """Put swlink in front of a Sunway link. Host C++ then finds slave C++, and slave code
-    loads no addresses from main memory."""
+    """Put swlink in front of a Sunway link. Host C++ then finds slave C++, mistakes show before
+    the job is queued, and slave code loads less from main memory."""
     if version:
         show(f"swlink {__version__}")
     elif not context.invoked_subcommand:

@@ -5,7 +5,7 @@ from typing import Any, Callable, Dict, Sequence
 import typer
 
 from swlink.program.ldm_options import CACHE_SIZES, SHARE_SIZES
-from swlink.rewrite.settings import Need
+from swlink.rewrite.settings import StatedSize
 
 
 def number(text: str) -> int:
@@ -19,11 +19,11 @@ def number(text: str) -> int:
     return value
 
 
-def need(text: str) -> Need:
+def need(text: str) -> StatedSize:
     name, _, size = text.rpartition("=")
     if not name:
         raise typer.BadParameter(f"'{text}' is not a name and a size, such as walk=4K")
-    return Need(name, number(size))
+    return StatedSize(name, number(size))
 
 
 def kibibytes(allowed: Sequence[int]) -> Callable[[str], int]:

@@ -1,6 +1,6 @@
 """`swlink patch`."""
 
-from typing import Iterator, List, Optional
+from typing import Iterator, List, Optional, Tuple
 
 from swlink.analysis.loads import GOT, NO_RELOCATIONS
 from swlink.cli.opening import open_executable
@@ -12,12 +12,13 @@ from swlink.link.toolchain import standalone_toolchain
 from swlink.names.demangle import demangle
 from swlink.opcodes.store import recorded_models
 from swlink.program.program import Program
-from swlink.rewrite.allocate import allocate, claims_of
+from swlink.rewrite.allocate import allocate, demands_of
 from swlink.rewrite.apply import Plan
 from swlink.rewrite.claims import fresh_claims
 from swlink.rewrite.pipeline import rewrite
 from swlink.rewrite.room import (
     OUT_OF_REACH,
+    Room,
     room_for_table,
     room_in_table,
     room_within_reach,
@@ -51,7 +52,7 @@ def run(path: str, output: str, asked: Settings, request: Request) -> int:
             say(f"warning: {path}: {_UNRECORDED}")
             found = survey(program, found.facts, settings, "an earlier swlink left it")
         advice = _table_advice(found, settings)
-        room = room_in_table(program, settings.ldm_budget)
+        room = _best_room(found, settings, record)
         plan, patched, summary, warnings = rewrite(found, settings, room)
         for warning in warnings + advice:
             say(f"warning: {path}: {warning}")
@@ -84,6 +85,25 @@ def _survey(program: Program, settings: Settings) -> Survey:
     return found
 
 
+def _best_room(found: Survey, settings: Settings, record: Optional[Record]) -> Room:
+    """A table that was sized for its contents is filled with them only in the room it was sized in.
+
+    In less, the constants of a block may crowd out the block, which would have replaced them.
+    """
+    facts, reserved = found.facts, room_in_table(found.program, settings.ldm_budget)
+    if not facts or not settings.tables:
+        return reserved
+    if record and settings.ldm_budget is None:
+        settings = settings._replace(ldm_budget=record.ldm_budget)
+
+    def merit(room: Room) -> Tuple[bool, float]:
+        allocation = allocate(found, room, settings.prefer)
+        saved = {address for demand in allocation.granted for address in demand.saves}
+        return allocation.size <= found.program.ldm.table_bytes, facts.heat(sorted(saved))
+
+    return max([reserved, room_for_table(facts, settings)], key=merit)
+
+
 def _require_sound(elf: Elf, program: Program) -> None:
     wrong = verify(elf, [*recorded_models(), *filter(None, [program.model])], fresh_claims).wrong
     if wrong:
@@ -99,7 +119,7 @@ def _has_all(record: Optional[Record], plan: Plan, settings: Settings) -> bool:
 
 def _table_advice(found: Survey, settings: Settings) -> List[str]:
     ldm = found.program.ldm
-    if not found.facts or not claims_of(found):
+    if not found.facts or not demands_of(found):
         return []
     room = room_within_reach(found.program, settings.ldm_budget)
     room = room_for_table(found.facts, settings) if settings.tables else room
@@ -111,7 +131,7 @@ def _table_advice(found: Survey, settings: Settings) -> List[str]:
     if allocation.size and not ldm.table:
         raise SwlinkError(f"{found.program.elf.path}: it has no table {TABLE_SYMBOL}; {reserve}")
     if allocation.size > ldm.table_bytes:
-        whole = allocation.size + sum(claim.need.cost for claim, _ in allocation.denied)
+        whole = allocation.size + sum(demand.need.cost for demand, _ in allocation.denied)
         needed = f"{whole // SLOT_BYTES} slots ({whole} bytes)"
         if allocation.denied:
             usable = allocation.size // SLOT_BYTES

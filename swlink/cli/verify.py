@@ -24,17 +24,17 @@ def run(path: str, original_path: Optional[str], settings: Settings, request: Re
         verdict = verify(elf, models, fresh_claims, settings.ldm_base, original)
     second_opinion = lief_violations(elf)
     wrong = verdict.wrong + (second_opinion or [])
-    unproved = list(verdict.unproved.values())
+    unproved = verdict.doubts
     if wrong:
         show(ascii_safe("\n".join(wrong + unproved)))
         say(f"error: {path}: {counted(len(wrong), 'violation')}; do not run it; link it again")
-    elif verdict.unproved:
+    elif unproved:
         causes = ascii_safe(first_few(unproved))
         say(f"error: {path}: cannot check it, though nothing wrong was found: {causes}")
     elif not request.quiet:
         checks = list(_checks(verdict, original_path, read_record(elf) is not None))
         show(f"{path}: ok: {'; '.join(checks + ['lief agrees'] * (second_opinion is not None))}")
-    return 1 if wrong or verdict.unproved else 0
+    return 1 if wrong or unproved else 0
 
 
 def _checks(verdict: Verdict, original: Optional[str], has_record: bool) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The recipe of the previous output, read from the output itself.
 
-It is only a hint for a link that runs beside round one. That link is used if the rounds arrive at
-exactly this recipe, so a wrong hint costs nothing but time.
+It is only a hint for a link that runs beside round one. That link is used only if a clean build
+must end at this very recipe, so a wrong hint costs nothing but time.
 """
 
 import os

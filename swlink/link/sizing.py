@@ -37,7 +37,7 @@ class Sized(NamedTuple):
     limits: Limits
     # Why the slave compiler cannot build the table.
     complaint: str = ""
-    # Whether a link with a table of any other size would lead to this size too.
+    # Whether any table in this link would lead to this size, so that a clean build ends there.
     is_the_only_size: bool = False
 
 
@@ -77,7 +77,11 @@ def size_table(
 
 
 def _ignores_the_last_size(found: Survey, size: int, room: Room) -> bool:
-    """A table moves the LDM's variables. That changes padding, and which addresses need a slot."""
+    """A table moves the LDM's variables, which changes their padding and so the free room.
+
+    And a variable that it pushes past 0x8000 needs a slot for its address. So with n slots the
+    variable may stay below and need none, while with n + 1 it needs one: both sizes would settle.
+    """
     ldm = found.program.ldm
     names_ldm = any(ldm.holds(load.value) for load in found.loads if load.value)
     is_room_fixed = size < room.table.size or room.table.reason in (OUT_OF_REACH, OVER_BUDGET)

@@ -78,5 +78,5 @@ def _planned_commands(line: LinkLine, settings: Settings, request: Request) -> L
         ),
     ]
     lines = [f"# {purpose}\n{shown(command)}" for purpose, command in steps if command]
-    last = ["patch, verify, "] * bool(table) + ["strip, "] * bool(line.strip_option)
-    return [*lines, f"# then {''.join(last)}rename {output} to {line.output}"]
+    last = ("patch, verify, " if table else "") + ("strip, " if line.strip_option else "")
+    return [*lines, f"# then {last}rename {output} to {line.output}"]

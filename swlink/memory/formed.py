@@ -81,4 +81,4 @@ def _bases(facts: Facts, values: Values, target: Value) -> List[Value]:
         is_passed_on = source.kind in (sources.MERGED, sources.UNRESOLVED)
         return given if is_passed_on else given[1:] if source.kind == sources.RELOADED else ()
 
-    return [it for it in reachable([target], parts) if it.number and it.number >> 32 > 0]
+    return [it for it in reachable([target], parts) if it.number and it.number >= sources.FAR]

@@ -174,7 +174,7 @@ class Pointers:
         near = context.routine.values.formed.get(source.address)
         symbol = self.facts.symbol_at.get(source.address, 0)
         # A named variable's address may be formed with an offset that leaves it.
-        if near and near >> 32 and symbols.sizes[symbol]:
+        if near and near >= sources.FAR and symbols.sizes[symbol]:
             near = symbols.values[symbol]
         return self.variables.settled(self.variables.at(value.offset, near))
 

@@ -3,9 +3,12 @@
 from bisect import bisect_right
 from typing import Dict, List, Optional, Tuple
 
+from swlink.analysis.sources import FAR
 from swlink.elf.image import SHF_WRITE
 from swlink.memory.targets import GLOBAL, LDM, NUMBERS, Region, Target, number
 from swlink.program.program import Program
+
+_FARTHEST = 1 << 48
 
 
 class Variables:
@@ -37,7 +40,7 @@ class Variables:
     def settled(self, target: Target) -> Target:
         """Half an address, or a number, may turn out to lie in a variable."""
         region, offset = target.region, target.offset or 0
-        is_far = region == NUMBERS and offset >> 32 > 0
+        is_far = region == NUMBERS and offset >= FAR
         if target.is_exact and (is_far or (region.kind in (LDM, GLOBAL) and not region.size)):
             found = self.at(region.start + offset)
             return target if found.region == NUMBERS else found
@@ -64,7 +67,7 @@ class Variables:
             home = self._program.elf.holding(start) if region.kind == GLOBAL else None
             size = region.size or (home.end - start if home else 0)
             data = self._program.elf.read(start, size & ~7) or b""
-            words = {it for it in memoryview(data).cast("Q") if it >> 32 and not it >> 48}
+            words = {it for it in memoryview(data).cast("Q") if FAR <= it < _FARTHEST}
             found = (self.at(word) for word in words)
             self._pointers[region] = [it for it in found if it.region != NUMBERS]
         return self._pointers[region]

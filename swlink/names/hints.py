@@ -30,6 +30,7 @@ _LIBM = re.compile(
     r"|copysign|nan|[jy][01n]|cabs|carg|cproj|conj)[fl]?(_r)?"
     r"|fe(clear|raise|test|hold)except|fe[gs]et(round|env|exceptflag)"
 )
+_INCLUDE = " (with #include <tuple_spawn.hpp>)"
 _WHERE_IS_IT = "is it on the link line, compiled with -mslave, and not static?"
 
 
@@ -97,7 +98,7 @@ def _missing_kernel(
         bare = demangler([meant], ["--no-params"])[meant]
         return (
             f"the host wants {readable[name]}, but no slave input defines {wanted}{nearest}"
-            + f"\n  if it is inline or a template, put ATHREAD_VISIBLE({bare}) after it"
+            + f"\n  if it is inline or a template, put ATHREAD_VISIBLE({bare}); after it{_INCLUDE}"
             * (bare.endswith(">") or not nearest.startswith("; the nearest"))
         )
     own, rival = parse_launch(name), rival_launch(name, signatures, demangler)
@@ -106,7 +107,7 @@ def _missing_kernel(
     macros = " or ".join(_visible_macros(kernel_type, kernels, signatures, demangler))
     return (
         f"a kernel of type {kernel_type} is not visible; put {macros} after it in the slave "
-        "source, and check that it has that type there, return type included"
+        f"source{_INCLUDE}, and check that it has that type there, return type included"
     )
 
 
@@ -133,7 +134,7 @@ def _visible_macros(
             overloads = {it for it in slave_side.values() if it.startswith(name + "(")}
             pointer_type = kernel_type.replace(" (", " (*)(", 1)
             arguments.append(f"static_cast<{pointer_type}>({name})" if len(overloads) > 1 else name)
-    return [f"ATHREAD_VISIBLE({argument})" for argument in arguments[:5] or ["its name"]]
+    return [f"ATHREAD_VISIBLE({argument});" for argument in arguments[:5] or ["its name"]]
 
 
 def _module_procedure(name: str, slave_side: List[str]) -> Optional[str]:

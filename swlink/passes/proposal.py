@@ -29,6 +29,7 @@ class Need(NamedTuple):
     subject: int
     # Its LDM address must equal `source` modulo `alignment`.
     alignment: int = 8
+    # For a block, where it is copied from.
     source: int = 0
 
     @property
@@ -63,7 +64,7 @@ class Refusal(NamedTuple):
     place: int
 
 
-# It is given the GOT loads that no earlier pass has settled for nothing.
+# It is given the GOT loads that no earlier pass has removed without using the LDM.
 Pass = Callable[[Facts, List[Load]], Iterable[Union[Proposal, Refusal]]]
 
 

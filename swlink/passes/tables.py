@@ -54,13 +54,11 @@ def propose(facts: Facts, _loads: List[Load]) -> Iterator[Union[Proposal, Refusa
     leaks: Dict[range, Leak] = {}
     for mention in facts.extents.mentions:
         former, leak = _follow(facts, mention)
-        formers.update({mention.address: former} if former else {})
+        if former:
+            formers[mention.address] = former
         if leak:
-            _add_leak(
-                leaks,
-                former.reach if former else facts.extents.reach(mention, mention.values),
-                leak,
-            )
+            reach = former.reach if former else facts.extents.reach(mention, mention.values)
+            _add_leak(leaks, reach, leak)
     for address in self_relative(facts.program.elf):
         _add_leak(leaks, [range(address, address + 1)], Leak(address, SELF_RELATIVE))
     tied = _ties(facts, formers, leaks)

@@ -98,7 +98,7 @@ def _earlier(kernel: Entry, kernels: List[Entry]) -> Optional[Entry]:
 
 def _accesses(before: Entry, old: Entry, now: Entry, kernel: Entry) -> Iterator[str]:
     for key, noun in (
-        ("accesses", "main-memory accesses"),
+        ("accesses", "main-memory accesses to globals and tables"),
         ("pointer_accesses", "pointer accesses in loops"),
     ):
         if key not in before:

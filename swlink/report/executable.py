@@ -13,7 +13,7 @@ from swlink.program.program import Program
 from swlink.report.kernels import Study
 from swlink.report.part import LeftLoad, Part
 from swlink.report.tables import describe_tables
-from swlink.rewrite.allocate import allocate, claims_of
+from swlink.rewrite.allocate import allocate, demands_of
 from swlink.rewrite.apply import make_plan
 from swlink.rewrite.fits import static_overflows
 from swlink.rewrite.room import TABLE_FULL, room_for_table, room_in_table
@@ -22,6 +22,7 @@ from swlink.rewrite.survey import SW5CC, Survey, as_before, facts_of, survey
 
 # What a GOT load is after each pass.
 _FORMS = {passes.SLOT: forms.SLOT, passes.DIRECT: forms.DIRECT}
+_LEFT_OUT = "the patch left it out, by --only or --skip or as unproved"
 
 
 def add_executable(part: Part, asked: Settings) -> None:
@@ -65,7 +66,7 @@ def _add_loads(part: Part, facts: MemoryFacts, found: Survey, settings: Settings
         if form != forms.GOT:
             part.patched[form] += 1
             continue
-        reason = reasons.get(site.address, "not patched yet")
+        reason = reasons.get(site.address, _LEFT_OUT if program.record else "not patched yet")
         if reason == TABLE_FULL and not program.ldm.table:
             reason = "there is no table"
         name = symbols.name(site.symbol) if site.symbol else None
@@ -89,7 +90,7 @@ def _add_loads(part: Part, facts: MemoryFacts, found: Survey, settings: Settings
             allocate(found, room_for_table(facts, settings), settings.prefer).size // SLOT_BYTES
         )
     else:
-        part.slots = len(held) + sum(it.need.subject not in held for it in claims_of(found))
+        part.slots = len(held) + sum(it.need.subject not in held for it in demands_of(found))
 
 
 def _blind_spots(program: Program) -> Iterator[str]:

@@ -38,11 +38,11 @@ def describe_tables(found: Survey, settings: Settings, record: Optional[Record])
         room = room.within(Cap(len(record.old_table), TABLE_FULL))
         allocation = allocate(found, room, settings.prefer)
     blocks: Dict[range, _Block] = {}
-    for claim, denial in [*((it, None) for it in allocation.granted), *allocation.denied]:
-        if claim.made_by == BLOCK:
-            start = claim.need.source
-            block = blocks.setdefault(range(start, start + len(claim.need.contents)), _Block())
-            block.sites.update(site for it in claim.proposals for site in it.sites)
+    for demand, denial in [*((it, None) for it in allocation.granted), *allocation.denied]:
+        if demand.made_by == BLOCK:
+            start = demand.need.source
+            block = blocks.setdefault(range(start, start + len(demand.need.contents)), _Block())
+            block.sites.update(site for it in demand.proposals for site in it.sites)
             block.can_move, block.reason = not denial, denial
     for site, span, reason, place in found.refusals:
         block = blocks.setdefault(span, _Block())
@@ -73,6 +73,6 @@ def describe_tables(found: Survey, settings: Settings, record: Optional[Record])
                 "place": block.place,
             }
         )
-    data = (claim for claim in allocation.granted if claim.made_by != SLOT)
-    saved = {address for claim in data for it in claim.proposals for address in it.saves}
+    data = (demand for demand in allocation.granted if demand.made_by != SLOT)
+    saved = {address for demand in data for address in demand.saves}
     return Tables(entries, len(saved), allocation.size)

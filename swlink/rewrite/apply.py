@@ -37,14 +37,14 @@ def make_plan(found: Survey, allocation: Allocation) -> Plan:
 
     edits: Dict[int, int] = {}
     made_by: Dict[int, str] = {}
-    granted = {id(it) for claim in allocation.granted for it in claim.proposals}
+    granted = {id(it) for demand in allocation.granted for it in demand.proposals}
     # The earlier pass wins, so it writes last.
     for proposal in reversed(found.proposals):
         if not proposal.need or id(proposal) in granted:
             words = proposal.emit(places[proposal.need.identity] if proposal.need else 0)
             edits.update(words)
             made_by.update(dict.fromkeys(words, proposal.made_by))
-    reasons = {at: why for claim, why in allocation.denied for at in _sites(claim.proposals)}
+    reasons = {at: why for demand, why in allocation.denied for at in _sites(demand.proposals)}
     reasons.update(found.excluded)
     unpatched = (load.site.address for load in found.loads if load.form == GOT)
     left = {address: reasons[address] for address in unpatched if address not in edits}

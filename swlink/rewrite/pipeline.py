@@ -10,11 +10,11 @@ from swlink.elf.relocations import GPREL16, GPRELHIGH
 from swlink.memory.findings import dma_findings
 from swlink.names.demangle import demangle
 from swlink.opcodes.store import recorded_models
-from swlink.rewrite.allocate import allocate, claims_of, names_of
+from swlink.rewrite.allocate import allocate, demands_of, names_of
 from swlink.rewrite.apply import Plan, apply_plan, make_plan
 from swlink.rewrite.claims import claims_from
 from swlink.rewrite.fits import overflows, require_declared
-from swlink.rewrite.room import MALLOC_NEEDS_IT, Room
+from swlink.rewrite.room import MALLOC_NEEDS_IT, TABLE_FULL, Cap, Room
 from swlink.rewrite.selection import match
 from swlink.rewrite.settings import Settings
 from swlink.rewrite.survey import Survey, without
@@ -45,6 +45,8 @@ def rewrite(found: Survey, settings: Settings, room: Room) -> Rewrite:
             break
         dropped += unproved.values()
         found = without(found, unproved.keys(), plan.made_by)
+        # What the dropped edits kept out may need more than the table has.
+        room = room.within(Cap(program.ldm.table_bytes, TABLE_FULL))
     too_large = overflows(program, found.facts, settings.no_ldm_stack)
     if settings.strict and (plan.left or too_large):
         causes = [_left_loads(found, plan)] if plan.left else []
@@ -69,10 +71,11 @@ def _check(found: Survey, plan: Plan, data: Optional[bytearray]) -> Dict[int, st
     claims = claims_from(lambda: found.facts)
     models = [*recorded_models(), program.model]
     verdict = verify(output, models, lambda *_: claims, program.ldm.base, program.elf)
-    if 0 in verdict.unproved and plan.edits and not verdict.wrong:
-        return dict.fromkeys(plan.edits, verdict.unproved[0])
+    if verdict.obstacle and plan.edits and not verdict.wrong:
+        return dict.fromkeys(plan.edits, verdict.obstacle)
     # What an earlier patch did cannot be dropped.
     failed = verdict.wrong + [why for at, why in verdict.unproved.items() if at not in plan.edits]
+    failed += filter(None, [verdict.obstacle])
     if failed:
         raise SwlinkError(
             f"{program.elf.path}: the patched code failed its check, so nothing was written: "
@@ -88,7 +91,7 @@ def _unknown_preferences(found: Survey, settings: Settings) -> List[str]:
     labels, symbols = found.program.labels, found.program.symbols
     names = {symbols.name(load.site.symbol) for load in found.loads}
     names.update(filter(None, (labels.symbol(load.value or 0) for load in found.loads)))
-    names.update(*(names_of(facts, claim) for claim in claims_of(found)))
+    names.update(*(names_of(facts, demand) for demand in demands_of(found)))
     for site, block, _, _ in found.refusals:
         names.update([labels.function(site), *labels.within(block.start, block.stop)])
     return [

@@ -7,7 +7,7 @@ from typing import Callable, Dict, Iterable, List, NamedTuple, Sequence, Set
 from swlink.names.demangle import PREFIX, demangle, run_demangler, without_prefix
 from swlink.names.remangle import outline
 from swlink.program.program import Program
-from swlink.rewrite.settings import Need
+from swlink.rewrite.settings import StatedSize
 from swlink.system.errors import SwlinkError
 
 
@@ -25,7 +25,8 @@ def match(patterns: Sequence[str], symbols: Iterable[str]) -> Matches:
         matching = [pattern] if pattern in spellings else []
         matching = matching or [it for it in spellings if fnmatchcase(it, pattern)]
         found.symbols.update(*map(spellings.__getitem__, matching))
-        found.unknown.extend([] if matching else [pattern])
+        if not matching:
+            found.unknown.append(pattern)
     return found
 
 
@@ -67,7 +68,7 @@ def scope(program: Program, only: Sequence[str], skip: Sequence[str]) -> Scope:
     return Scope(lambda address: name(address) in allowed, warnings)
 
 
-def declared(program: Program, needs: Sequence[Need]) -> Dict[int, int]:
+def declared(program: Program, needs: Sequence[StatedSize]) -> Dict[int, int]:
     """The size that is stated for each function, by its address."""
     addresses = program.function_addresses if needs else {}
     found = {}

@@ -5,7 +5,7 @@ from typing import NamedTuple, Optional, Sequence
 from swlink.program.ldm_options import LdmOptions
 
 
-class Need(NamedTuple):
+class StatedSize(NamedTuple):
     """What the user states that a function takes."""
 
     name: str
@@ -19,8 +19,8 @@ class Settings(NamedTuple):
     cache_size: Optional[int] = None
     ldm_share_size: Optional[int] = None
     ldm_budget: Optional[int] = None
-    stack: Sequence[Need] = ()
-    heap: Sequence[Need] = ()
+    stack: Sequence[StatedSize] = ()
+    heap: Sequence[StatedSize] = ()
     prefer: Sequence[str] = ()
     only: Sequence[str] = ()
     skip: Sequence[str] = ()

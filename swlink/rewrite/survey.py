@@ -91,7 +91,9 @@ def survey(
             continue
         problem = _why_useless(program, option)
         if problem:
-            warnings += {f"--{option} has no effect: {problem}"}.difference(warnings)
+            warning = f"--{option} has no effect: {problem}"
+            if warning not in warnings:
+                warnings.append(warning)
             continue
         unpatched = [load for load in unpatched if load.site.address not in settled]
         for result in propose(facts, unpatched):
@@ -99,7 +101,8 @@ def survey(
                 found.refusals.append(result)
             elif settled.isdisjoint(result.sites) and all(map(includes, result.sites)):
                 found.proposals.append(result)
-                settled.update(() if result.need else result.sites)
+                if not result.need:
+                    settled.update(result.sites)
     return found
 
 

@@ -12,7 +12,7 @@ from swlink.elf.table import LDM_BASE, PRO_LDM_BASE, TABLE_SYMBOL
 from swlink.opcodes.instruction import GP, LOAD, NOP, ZERO
 from swlink.opcodes.model import PRO, Model
 from swlink.verify import unrecorded
-from swlink.verify.claims import Claims
+from swlink.verify.claims import Claims, Unproved
 from swlink.verify.edits import EditChecker
 from swlink.verify.memory import Ldm
 from swlink.verify.view import Code, View, pick_machine
@@ -22,8 +22,10 @@ _CHUNK, _MOST_LISTED = 1 << 16, 20
 
 class Verdict(NamedTuple):
     wrong: List[str]
-    # By the edit's address, or 0 for the whole file.
+    # By the edit's address.
     unproved: Dict[int, str]
+    # Why no edit could be checked at all.
+    obstacle: str = ""
     # GOT loads.
     patched: int = 0
     left: int = 0
@@ -32,6 +34,10 @@ class Verdict(NamedTuple):
     # Patched loads whose old words are lost; and those of them that name only a section.
     unrecorded: int = 0
     weakly_checked: int = 0
+
+    @property
+    def doubts(self) -> List[str]:
+        return [self.obstacle] if self.obstacle else list(self.unproved.values())
 
 
 def verify(
@@ -46,36 +52,60 @@ def verify(
         for section in checked_sections(elf)
         if not elf.is_mapped(section)
     ]
-    record, old = read_record(elf), elf
-    if original:
-        earlier = read_record(original)
-        original = undo(original, earlier)[0] if earlier else original
-    if record:
-        old, _ = undo(elf, record)
-        wrong += _against_record(elf, old, record)
-    if original and len(original.data) != len(old.data):
-        cause = f"{original.path} has another size, so it is not the same link; drop --original"
-        return Verdict(wrong, {0: cause})
-    if record:
-        differences = list(_differences(old, original, [])) if original else []
-        # Of two equal images, only one is kept in memory.
-        wrong, old = wrong + differences, original if original and not differences else old
-    elif original:
-        differences = list(_differences(elf, original, _patchable_ranges(original)))
-        wrong, old = wrong + differences, elf if differences else original
+    try:
+        record = read_record(elf)
+        old, differences = _before_the_patch(elf, record, original)
+        wrong += differences
+        found = _check_slave_code(elf, old, record, models, claims_for, ldm_base)
+    except Unproved as obstacle:
+        return Verdict(wrong, {}, str(obstacle))
+    return found._replace(wrong=wrong + found.wrong)
 
+
+def _before_the_patch(
+    elf: Elf, record: Optional[Record], original: Optional[Elf]
+) -> Tuple[Elf, List[str]]:
+    """The old file, and what is wrong with the way back. With no way back, `elf` itself."""
+    undone = undo(elf, record)[0] if record else elf
+    wrong = list(_against_record(elf, undone, record)) if record else []
+    if not original:
+        return undone, wrong
+    earlier = read_record(original)
+    original = undo(original, earlier)[0] if earlier else original
+    if len(original.data) != len(undone.data):
+        if wrong:
+            return undone, wrong
+        raise Unproved(
+            f"{original.path} has another size, so it is not the same link; drop --original"
+        )
+    differences = list(
+        _differences(undone, original, [] if record else _patchable_ranges(original))
+    )
+    return (undone if differences else original), wrong + differences
+
+
+def _check_slave_code(
+    elf: Elf,
+    old: Elf,
+    record: Optional[Record],
+    models: Iterable[Model],
+    claims_for: Callable[[Elf, Model], Claims],
+    ldm_base: Optional[int],
+) -> Verdict:
     if not old.slave_sections:
-        return Verdict(wrong, {})
+        return Verdict([], {})
     code, changed = Code(old), dict(_changed_words(old, elf))
     machine = pick_machine(code, models)
     if not (code.loads or code.pairs or code.others) or not Symbols(old):
         # Code that uses neither gp nor the table has no relocations to lose.
         bases = {machine.decoded[word].base for word in set(code.words)} if machine else {GP}
-        has_lost = changed or GP in bases or Symbols(old).find(TABLE_SYMBOL) is not None
-        cause = "its slave code has no relocations or symbols; verify the file as it was linked"
-        return Verdict(wrong, {0: cause} if has_lost else {})
+        if changed or GP in bases or Symbols(old).find(TABLE_SYMBOL) is not None:
+            raise Unproved(
+                "its slave code has no relocations or symbols; verify the file as it was linked"
+            )
+        return Verdict([], {})
     if not machine:
-        return Verdict(wrong, {0: "no opcode model fits the slave code; pass --slave-cc or --isa"})
+        raise Unproved("no opcode model fits the slave code; pass --slave-cc or --isa")
     if ldm_base is None:
         ldm_base = record.ldm_base if record else PRO_LDM_BASE if machine.name == PRO else LDM_BASE
     view = View(old, code, machine)
@@ -83,11 +113,11 @@ def verify(
     ldm = Ldm(elf, view, ldm_base, recorded)
     in_ldm = range(ldm.table.start - ldm_base, ldm.table.stop - ldm_base)
     if old is elf and unrecorded.has_moved_data(view, in_ldm):
-        return Verdict(wrong, {0: "it has moved data, but its record of edits has been removed"})
-    found = _check_code(view, changed, ldm, record, claims_for(old, machine.model))
+        raise Unproved("it has moved data, but its record of edits has been removed")
+    found = _check_edits(view, changed, ldm, record, claims_for(old, machine.model))
     if found.patched and elf.is_dynamic:
-        wrong.append("loads are patched, but in a dynamic link values are not final")
-    return found._replace(wrong=wrong + found.wrong)
+        found.wrong.append("loads are patched, but in a dynamic link values are not final")
+    return found
 
 
 def _changed_words(old: Elf, new: Elf) -> Iterator[Tuple[int, int]]:
@@ -97,7 +127,7 @@ def _changed_words(old: Elf, new: Elf) -> Iterator[Tuple[int, int]]:
         yield from compress(placed, map(ne, words, old.words(section)))
 
 
-def _check_code(
+def _check_edits(
     view: View, changed: Dict[int, int], ldm: Ldm, record: Optional[Record], claims: Claims
 ) -> Verdict:
     loads, lost = view.loads, unrecorded.patched_sites(view)
@@ -121,9 +151,15 @@ def _check_code(
         for it in loads
         if it in changed and view.machine.decoded[changed[it]].kind == NOP
     )
-    moved = len(changed.keys() - loads.keys()) - calls
-    weak = sum(view.named_value(loads[site]) is None for site in lost)
-    return Verdict(wrong, checker.unproved, patched, len(loads) - patched, moved, len(lost), weak)
+    return Verdict(
+        wrong=wrong,
+        unproved=checker.unproved,
+        patched=patched,
+        left=len(loads) - patched,
+        moved=len(changed.keys() - loads.keys()) - calls,
+        unrecorded=len(lost),
+        weakly_checked=sum(view.named_value(loads[site]) is None for site in lost),
+    )
 
 
 def checked_sections(elf: Elf) -> List[Section]:

@@ -130,8 +130,8 @@ class DataChecker:
         home = symbols.section(symbol)
         whole = range(home.address, home.end) if home else range(0)
         is_bare = symbols.kind(symbol) != STT_SECTION and not symbols.sizes[symbol]
-        # The linker's symbols, such as __start_X, span many. A label may end the section before.
-        if not naming.values or (is_bare and symbols.name(symbol)[:1] not in ".$"):
+        # The linker's symbols, such as __start_X, span many. A compiler's label starts with . or $.
+        if not naming.values or (is_bare and not symbols.name(symbol).startswith((".", "$"))):
             return [whole]
 
         def between(*places: int) -> range:
@@ -141,7 +141,9 @@ class DataChecker:
             ]
             return range(self._edges[ends[0] - 1], self._edges[ends[-1]])
 
-        own = [between(it - addend - is_bare, it - addend) for it in naming.values]
+        # Such a label may also be the end of the section before.
+        origins = [it - addend for it in naming.values]
+        own = [between(it - 1 if is_bare else it, it) for it in origins]
         return own + [between(it) for it in naming.values if it in whole]
 
     def _read_only(self, address: int, size: int) -> bytes:

@@ -8,13 +8,11 @@ from swlink.opcodes.instruction import BRANCH, CALLEE_ADDRESS, GP, JUMP, LOAD, N
 from swlink.system.lazy import lazy
 from swlink.verify.claims import ANYTHING, Claims, Unproved, Wrong
 from swlink.verify.data import DataChecker
-from swlink.verify.gp import Gp
+from swlink.verify.gp import PAIR_BYTES, Gp
 from swlink.verify.memory import Ldm
 from swlink.verify.proofs import Proofs
 from swlink.verify.unread import UNREAD
 from swlink.verify.view import WORD_MASK, View
-
-PAIR_BYTES = 8
 
 
 class EditChecker:

@@ -11,7 +11,7 @@ from swlink.elf.relocations import GPREL16, GPRELHIGH, GPRELLOW, LITERAL
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, RETURN_ADDRESS, ZERO, Instruction
 from swlink.verify.claims import ANYTHING, PLAIN, FunctionClaim, Held, State, Unproved
-from swlink.verify.gp import Gp
+from swlink.verify.gp import PAIR_BYTES, Gp
 from swlink.verify.survey import Survey
 from swlink.verify.unread import UNREAD, Unread
 from swlink.verify.view import View
@@ -54,7 +54,7 @@ class Function:
             raise Unproved("the exception tables or the claims cannot be read")
         # A caller that has the right gp may skip the pair, which sets nothing else.
         has_pair = view.pairs.get(entry) == entry + 4 and view.at(entry).result == GP
-        inner = words - {entry, entry + 8 * has_pair}
+        inner = words - {entry, entry + PAIR_BYTES if has_pair else entry}
         ways = [it for it in words - {entry} if it in survey.held] + list(inner & survey.named)
         for target in inner & survey.sources.keys():
             ways += (
@@ -122,7 +122,8 @@ class Function:
         elif found.kind != kinds.HALT:
             # No label of this function is held anywhere, so only a table or $27 could give one.
             if found.kind == kinds.JUMP and self._survey.callees.get(address) is None:
-                body = self.claim.entry + 8 * (self.claim.entry in self._view.pairs)
+                entry = self.claim.entry
+                body = entry + PAIR_BYTES if entry in self._view.pairs else entry
                 if self.claim.cases or not self._unread.holds(body, CALLEE_ADDRESS, UNREAD):
                     raise Unproved(f"the jump at {address:#x} may stay in the function")
             self._leave(address, state)

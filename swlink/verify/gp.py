@@ -12,7 +12,7 @@ from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, RETURN_ADDRESS, ZERO
 from swlink.system.lazy import lazy
 from swlink.verify.view import View
 
-_HALF_A_GOT = 0x8000
+PAIR_BYTES, _HALF_A_GOT = 8, 0x8000
 
 
 class Gp:

@@ -12,7 +12,7 @@ from swlink.opcodes.instruction import CALLEE_ADDRESS, GP
 from swlink.opcodes.runtime import DIVIDE, runtime_function
 from swlink.opcodes.saves import WHOLE_CONTEXT, unsaved_registers
 from swlink.system.lazy import lazy
-from swlink.verify.gp import Gp
+from swlink.verify.gp import PAIR_BYTES, Gp
 from swlink.verify.view import Reference, View
 
 _NO_ADDRESS = (0, rela.LITUSE, rela.GPDISP, rela.HINT, rela.GPRELHIGH)
@@ -82,7 +82,7 @@ class Survey:
         starts = {it for it in view.pairs if view.at(it).base == CALLEE_ADDRESS} | self.named
         starts.update(it or 0 for at, it in self.callees.items() if view.at(at).is_call)
         starts.update(it or 0 for at, it in self.callees.items() if view.at(at).kind == kinds.JUMP)
-        starts -= {it + 8 for it in starts if it in view.pairs}
+        starts -= {it + PAIR_BYTES for it in starts if it in view.pairs}
         starts = {it for it in starts if it in view.words and view.function(it) is None}
         sections = ((it.address, it.end) for it in view.elf.slave_sections)
         return sorted(starts.union(view.functions, view.functions.values(), *sections))

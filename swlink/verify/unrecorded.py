@@ -10,7 +10,8 @@ from swlink.elf.relocations import LITERAL, LITUSE_CALLS, LITUSE_DIVISION
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import CALLEE_ADDRESS, LOAD, NOP, OFFSET, RETURN_ADDRESS, ZERO
 from swlink.verify.claims import Unproved, Wrong
-from swlink.verify.edits import PAIR_BYTES, EditChecker
+from swlink.verify.edits import EditChecker
+from swlink.verify.gp import PAIR_BYTES
 from swlink.verify.memory import Ldm
 from swlink.verify.unread import UNREAD
 from swlink.verify.view import WORD_MASK, View

@@ -36,6 +36,9 @@ def test_the_tuning_page(space, examples):
         )
         if "explain" not in command:
             assert [it for it in lines.split() if it.removesuffix("...") not in output] == []
+    # A table that the link sized for its contents keeps them.
+    space.swlink("patch", "app", "-o", "again")
+    assert space.read("again") == space.read("app")
 
 
 def test_cmake(space, examples):

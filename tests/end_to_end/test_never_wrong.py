@@ -237,25 +237,44 @@ def test_no_name_hides_a_kernel(space, table, kernel):
     assert f"kernel {kernel} does not fit" in done.stderr
 
 
+GATHERED = """void *first __attribute__((section("set"))) = slave_go;
+void *tasks[1] __attribute__((section("set"))) = {slave_deep}; extern void *__start_set[];"""
+BOTH = "void *tasks[] = {slave_go, slave_deep}"
+
+
 @pytest.mark.parametrize(
     ("tables", "entry"),
     [
-        (
-            'void *tasks[1] __attribute__((section("set"))) = {slave_go};'
-            'void *more __attribute__((section("set"))) = slave_deep; extern void *__start_set[];',
-            "__start_set[n]",
-        ),
-        ("void *tasks[] = {slave_go, slave_deep}, **volatile queue = tasks;", "queue[n]"),
+        pytest.param(GATHERED, "__start_set[n]", id="that the linker gathers"),
+        pytest.param(BOTH + ", **volatile queue = tasks;", "queue[n]", id="behind a pointer"),
+        pytest.param(BOTH + ", **volatile top = tasks + 2;", "top[-n]", id="from its end"),
     ],
-    ids=["that the linker gathers", "that slave code reads too"],
 )
-def test_kernels_in_a_table(space, tables, entry):
+def test_kernels_in_a_table_that_slave_code_reads_too(space, tables, entry):
     host = f"""void slave_go(), slave_deep(), __real_athread_spawn(void *, void *); {tables}
     int main(int n) {{ __real_athread_spawn({entry}, 0); }}"""
     slave = f"""{HEAD} extern void *tasks[]; void go(long *o) {{ *o = !*tasks; }}
     void deep(long *o) {{ DEEP(70000); }}"""
     done = space.link(space.host(host, "host.c"), space.slave(slave, "slave.c"))
     assert "kernel deep does not fit" in done.stderr
+
+
+def test_kernels_whose_symbols_are_discarded(space):
+    host = """extern void *const all[]; void __real_athread_spawn(void *, void *);
+    int main(int n) { __real_athread_spawn(all[n], 0); }"""
+    slave = HEAD + "static void deep(long *o) { DEEP(70000); } void *const all[] = {shallow, deep};"
+    done = space.link(space.host(host, "host.c"), space.slave(slave, "slave.c"), "-Wl,-x")
+    assert "does not fit" in done.stderr
+
+
+def test_a_function_without_a_symbol_is_no_label_of_its_neighbour(space):
+    slave = f"""{HEAD} static void run(long *o) {{ static void *const to[] = {{&&one, &&two}};
+      goto *to[o[1]]; one: o[8] = 1; two: o[9] = 2; }}
+    static void deep(long *o) {{ DEEP(9000); }}
+    void *unused(void) {{ return run; }} void (*steps[])(long *) = {{shallow, deep}};
+    void go(long *o) {{ steps[o[1]](o); }}"""
+    space.link(space.host(HOST, "host.c"), space.slave(slave, "slave.c", ["-O0"]), "-Wl,-x")
+    assert (bound_of(space, "go") or 1 << 20) >= trace(space).deepest_stack > 9000
 
 
 @pytest.mark.parametrize(("name", "linkage"), [("slave.c", "static"), ("slave.cpp", "")])

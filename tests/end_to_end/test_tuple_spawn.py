@@ -176,7 +176,7 @@ def test_the_suggested_macro_mends_the_link(space, parameter, kernel, argument):
     launch = "int main() { athread_spawn_tupled(slave_k, {1}); }"
     host = space.host(f"{header}void slave_k({parameter});{launch}")
     macro = f"ATHREAD_VISIBLE({argument})"
-    assert f"put {macro} after" in space.link(host, space.slave(header + kernel), status=1).stderr
+    assert f"put {macro}; after" in space.link(host, space.slave(header + kernel), status=1).stderr
     space.link(host, space.slave(f"{header}{kernel} {macro};"))
 
 
@@ -193,4 +193,4 @@ def test_a_forgotten_macro_of_a_c_kernel(space):
     host += "int main() { athread_spawn_tupled(slave_add, {1}); }"
     slave = 'struct Box { int n; }; extern "C" void add(Box) {} extern "C" void other(Box) {}'
     done = space.link(space.host(host), space.slave(slave), status=1)
-    assert "put ATHREAD_VISIBLE(add) after" in done.stderr
+    assert "put ATHREAD_VISIBLE(add); after" in done.stderr

@@ -46,7 +46,7 @@ def findings(data, original=None):
         )
     except SwlinkError as error:
         return [str(error)]
-    return verdict.wrong + list(verdict.unproved.values())
+    return verdict.wrong + verdict.doubts
 
 
 def flipped(data, offset, bit):
