@@ -14,7 +14,8 @@ POINTER = -4
 _FOR_THE_RUNTIME = re.compile(
     r"slave__ZNK?(10__cxxabiv1\d+__\w+|St9)type_info|slave___g(xx|cc)_personality"
 )
-_THE_RUNTIME = ("slave___dynamic_cast", "slave___cxa_call_unexpected", "slave__Unwind_")
+UNWINDER = "slave__Unwind_"
+_THE_RUNTIME = ("slave___dynamic_cast", "slave___cxa_call_unexpected", UNWINDER)
 
 
 class Edge(NamedTuple):

@@ -19,6 +19,8 @@ from swlink.program.program import Program
 # The vendor's runtime starts these itself.
 _RUNTIME = re.compile(r"slave_(\w*Waiting_For_Task\w*|_MPE_\w+)")
 _RUNTIME_START = "slave_start"
+# A slave's vtable or other reserved name, but not `slave_kernels`; the unwinder's; the macro's.
+_NOT_THE_HOSTS = re.compile(rf"^{PREFIX}_|DW\.ref\.|{VISIBLE_MARK}")
 _DATA = (".data", ".sdata", ".rodata", ".ldm", ".tdata")
 _NO_TABLES = ("ctors", "dtors", "init_array", "fini_array", "except_table")
 
@@ -116,13 +118,12 @@ def _kernel(
 def _in_host_tables(program: Program, marks: Marks, in_data: Dict[int, int]) -> Set[int]:
     """The functions in any table that is not shown to be the slave's alone."""
     labels, holding = program.labels, program.elf.holding
-    # A slave library's reserved or mangled name, such as a vtable's, and not `slave_kernels`.
     names = {word: labels.symbol(word) or "" for word in in_data if marks.has_relocations}
     homes = {
         word: home
         for word, home in zip(names, map(holding, names))
         if home and not home.name.endswith(_NO_TABLES)
-        if not names[word].startswith(PREFIX + "_") and VISIBLE_MARK not in names[word]
+        if not _NOT_THE_HOSTS.search(names[word])
     }
     inside = program.symbols.inside(list(set(homes.values()))) if homes else []
     mentions = marks.mentions.of(set(inside)) if inside else []
@@ -137,8 +138,10 @@ def _in_host_tables(program: Program, marks: Marks, in_data: Dict[int, int]) -> 
         start = label.address if label else max(within(places, range(word + 1)), default=word)
         table = range(start, max(word + 1, label.address + label.size if label else 0))
         is_foreign = within(foreign, table) or (label and label.symbol in symbols)
-        # The linker gathers a section of the user's own into one table, as for `__start_X`.
-        return bool(within(places, table)) and not is_foreign and homes[word].name.startswith(_DATA)
+        # A static may be named by an address outside it, and a section of the user's as a whole.
+        is_global = label and program.symbols.binding(label.symbol) != STB_LOCAL
+        is_named_alone = (is_global or within(places, table)) and homes[word].name.startswith(_DATA)
+        return bool(is_named_alone and not is_foreign)
 
     return {in_data[word] for word in homes if not is_the_slaves(word)}
 

@@ -23,6 +23,8 @@ class Context:
         self.is_root = self.is_pointed_at = False
         # Whether it is the runtime's, whose effect on memory is taken from its description.
         self.is_muted = False
+        # Its place in the list of all.
+        self.number = 0
         self.loop_depth = 0
         self.kernels: List[int] = []
 
@@ -129,6 +131,7 @@ class Contexts:
             )
         else:
             context.loop_depth = self._facts.entry_loop_depths.get(entry, 0)
+        context.number = len(self.all)
         self.all.append(context)
         self.pointed_at += [context] * context.is_pointed_at
         for call in self.calls(context):

@@ -126,7 +126,7 @@ def _transfer(pointers: Pointers, transfer: Transfer) -> Iterable[Target]:
         sizes = sizes if size is None else {to.number(size)}
     if transfer.direction != runtime.PUT:
         _copy(pointers, context, local, {to.FROM_HOST}, sizes)
-    elif to.exact_numbers(sizes) and all(place.is_exact for place in local):
+    else:
         _copy(pointers, context, main, local, sizes)
     if transfer.reply:
         replies = pointers.places(pointers.read(context, transfer.reply))
@@ -151,14 +151,21 @@ def _copy(
             )
     else:
         found = {ANY_NUMBER}
-        for place in source:
+        for place in to.in_order(source):
             if place.region.kind != to.STACK or LOCAL in to.memories(into):
                 found |= pointers.load([place._replace(is_exact=False)], POINTER_BYTES)
-            # An open-ended copy out of a frame is of an array, and not of the pointers above it.
-            elif place.is_exact and size is not None:
-                words = pointers.stored_in(place.region, span_of(place, size))
-                found |= {it for it in words if it.region != to.NUMBERS}
+            elif place.is_exact:
+                found |= _out_of_a_frame(pointers, place, size)
         pointers.store(context, into, size, found)
+
+
+def _out_of_a_frame(pointers: Pointers, start: Target, size: Optional[int]) -> Set[Target]:
+    """A copy of unknown length that starts with no local pointer is of an array of numbers."""
+    first = pointers.stored_in(start.region, span_of(start, POINTER_BYTES))
+    if size is None and LOCAL not in to.memories(first):
+        return set()
+    words = pointers.stored_in(start.region, span_of(start, size))
+    return {it for it in words if it.region != to.NUMBERS}
 
 
 def _is_unseen(pointers: Pointers, context: Context, call: Call) -> bool:

@@ -3,11 +3,12 @@
 from typing import Dict, List, Mapping, Sequence, Set
 
 from swlink.analysis import doubts as reasons
+from swlink.analysis.calls import UNWINDER
 from swlink.analysis.facts import Facts
 from swlink.analysis.stacks import Stack, Stacks
 from swlink.memory.dma import Checked, check_transfers
 from swlink.memory.effects import follow_pointers
-from swlink.memory.heap import ALLOCATORS, NOT_SEEN, Heap, Heaps
+from swlink.memory.heap import ALLOCATORS, LONG_JUMP, NOT_SEEN, Heap, Heaps
 from swlink.memory.origins import Origins
 from swlink.memory.pointers import Pointers
 from swlink.opcodes.runtime import GET, PUT
@@ -65,7 +66,7 @@ class MemoryFacts(Facts):
         for entry, kernel in self.entries.kernels.items():
             heap = heaps.of(entry) if heaps else Heap()
             if has_allocator and not heap.cause:
-                heap = _unless_unseen(heap, self._undeclared.of(entry, kernel.proxies))
+                heap = self._unless_unseen(heap, self._undeclared.of(entry, kernel.proxies))
             is_declared = entry in self.declared_heaps
             found[entry] = Heap(max(heap.size, self.declared_heaps[entry])) if is_declared else heap
         return found
@@ -84,10 +85,12 @@ class MemoryFacts(Facts):
             it.does in kinds and at in self._reached for at, it in self.program.runtime.items()
         )
 
-
-def _unless_unseen(heap: Heap, stack: Stack) -> Heap:
-    for doubt, _ in stack.doubts:
-        is_outside = doubt.reason in (reasons.LEAVES_SLAVE_CODE, reasons.NO_TARGET)
-        if doubt.reason.hides_flow or is_outside:
-            return Heap(heap.size, NOT_SEEN, doubt.address)
-    return heap
+    def _unless_unseen(self, heap: Heap, stack: Stack) -> Heap:
+        for (address, reason), _ in stack.doubts:
+            if reason.hides_flow or reason in (reasons.LEAVES_SLAVE_CODE, reasons.NO_TARGET):
+                return Heap(heap.size, NOT_SEEN, address)
+            # The unwinder's jumps are followed, to their landing pads.
+            is_unwinder = self.program.labels.function(address).startswith(UNWINDER)
+            if heap.size and reason == reasons.UNKNOWN_CHANGE and not is_unwinder:
+                return Heap(heap.size, LONG_JUMP, address)
+        return heap

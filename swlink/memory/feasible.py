@@ -3,6 +3,7 @@
 from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
 
 from swlink.analysis import sources
+from swlink.analysis.flow import SWITCH
 from swlink.analysis.routines import Call
 from swlink.analysis.sources import NUMBER, Source
 from swlink.memory import targets as to
@@ -72,7 +73,8 @@ class Feasible:
         )
 
     def _tests_address(self, context: Context, start: int) -> bool:
-        return to.ADDRESS_TEST in self._tested(context, start)
+        """Or is a switch, whose cases are not ruled out one by one."""
+        return start == SWITCH or to.ADDRESS_TEST in self._tested(context, start)
 
     def _may_sort_values(self, context: Context, start: int) -> bool:
         return not self._tests_only_data(context, start)

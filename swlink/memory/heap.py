@@ -17,6 +17,7 @@ VARIABLE_SIZE = "an ldm_malloc whose size is not constant"
 NOT_FREED = "an ldm_malloc that may run again before its block is freed"
 THROUGH_A_POINTER = "an ldm_malloc that is called through a pointer"
 NOT_SEEN = "code that is not seen, and may call ldm_malloc"
+LONG_JUMP = "what may be a longjmp, past an ldm_free"
 _DEEPEST_CALL = 100
 
 

@@ -43,13 +43,14 @@ class Pointers:
         self._at, self._arguments = facts.listing.at, facts.machine.convention.arguments
         self._cells = Cells()
         self._known: Dict[Node, Targets] = {}
-        self._readers: Dict[Hashable, Set[Node]] = {}
+        # Dictionaries keep their order. Widening depends on it, and every run must give one answer.
+        self._readers: Dict[Hashable, Dict[Node, None]] = {}
         self._pending: Deque[Node] = deque()
         self._queued: Set[Node] = set()
         self._current: Optional[Node] = None
         # Loads that found nothing, and stores that found no object. Once all else has settled,
         # such a load is of memory that was never set, and such a store may go anywhere.
-        self._undecided: Set[Node] = set()
+        self._undecided: Dict[Node, None] = {}
         self._given_up: Set[Node] = set()
         self._frames: Dict[int, Dict[Span, List[Value]]] = {}
 
@@ -77,15 +78,15 @@ class Pointers:
         return self._known[node]
 
     def settle(self) -> None:
-        while self._pending or self._undecided - self._given_up:
+        while self._pending or not self._given_up.issuperset(self._undecided):
             if not self._pending:
-                waiting = self._undecided - self._given_up
-                loads = {it for it in waiting if it[0] == self._evaluate}
-                self._given_up |= loads or waiting
+                waiting = [it for it in self._undecided if it not in self._given_up]
+                loads = [it for it in waiting if it[0] == self._evaluate]
+                self._given_up.update(loads or waiting)
                 self._wake(loads or waiting)
             node = self._current = self._pending.popleft()
             self._queued.remove(node)
-            self._undecided.discard(node)
+            self._undecided.pop(node, None)
             grown = to.widened(self._known[node], node[0](*node[1]))
             self._current = None
             if grown != self._known[node]:
@@ -116,7 +117,7 @@ class Pointers:
 
     def load(self, places: Iterable[Target], width: int, is_reload: bool = False) -> Set[Target]:
         found: Set[Target] = set()
-        for place in places:
+        for place in to.in_order(places):
             memory = place.region.memory
             if memory == LOCAL:
                 found |= self._load_local(place, width, is_reload)
@@ -133,7 +134,7 @@ class Pointers:
             return
         if to.memories(places) == {to.UNKNOWN} and all(it.region == to.NUMBERS for it in places):
             places = {ANYWHERE} if self._gives_up() else set()
-        for place in places:
+        for place in to.in_order(places):
             region, span, kept = place.region, span_of(place, size), stored
             if context.is_muted and not (region.context and region.context.is_muted):
                 continue
@@ -153,7 +154,7 @@ class Pointers:
 
     def _watch(self, what: Hashable) -> None:
         if self._current:
-            self._readers.setdefault(what, set()).add(self._current)
+            self._readers.setdefault(what, {})[self._current] = None
 
     def _wake(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
@@ -162,7 +163,8 @@ class Pointers:
                 self._pending.append(node)
 
     def _gives_up(self) -> bool:
-        self._undecided.update([self._current] if self._current else [])
+        if self._current:
+            self._undecided[self._current] = None
         return self._current in self._given_up
 
     def _in_cells(self, region: Region, span: Span, width: int) -> Targets:

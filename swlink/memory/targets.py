@@ -4,7 +4,7 @@ A value is a set of targets. A number is a target too, since lengths are followe
 """
 
 import operator
-from typing import Callable, Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Set
+from typing import Callable, Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 from swlink.memory.contexts import Context
 
@@ -56,7 +56,7 @@ _SCRAMBLED = Target(Region(SCRAMBLED))
 # Stands for more targets than are worth following, of which some may be local.
 CROWD = Target(Region("crowd"))
 _TOO_MANY = frozenset([ANYWHERE, CROWD])
-# The outcome of comparing an address with a number.
+# The outcome of comparing an address with a number, or its low bits.
 ADDRESS_TEST = Target(Region("address test"))
 
 
@@ -68,6 +68,17 @@ def exact_numbers(targets: Iterable[Target]) -> List[int]:
     """All that the value may be, in order. Empty if that is not a few numbers."""
     found = [it.offset if it.region == NUMBERS and it.is_exact else None for it in targets]
     return [] if None in found else sorted(it for it in found if it is not None)
+
+
+def in_order(targets: Iterable[Target]) -> List[Target]:
+    """That of a set differs from run to run."""
+
+    def key(target: Target) -> Tuple[object, ...]:
+        kind, start, size, context = target.region
+        place = target.offset is None, target.offset or 0, target.is_exact
+        return (kind, start, size, context.number if context else -1, *place)
+
+    return sorted(targets, key=key)
 
 
 def memories(targets: Iterable[Target]) -> Set[str]:
@@ -180,14 +191,14 @@ def compute(operation: str, is_narrow: bool, one: Target, other: Target) -> List
         ]
     if operation in TESTS:
         objects = [it.region.is_object for it in (one, other)]
-        return (
-            [ADDRESS_TEST]
-            if objects[0] != objects[1] and NUMBERS in (one.region, other.region)
-            else [number(0), number(1)]
-        )
+        is_against_a_number = objects[0] != objects[1] and NUMBERS in (one.region, other.region)
+        is_of_an_address = is_against_a_number or ADDRESS_TEST in (one, other)
+        return [ADDRESS_TEST] if is_of_an_address else [number(0), number(1)]
     mask = other.offset if other.region == NUMBERS and other.is_exact else None
     if mask is not None and operation in ("keep bytes", "and"):
         mask = _bytes(mask) if operation == "keep bytes" else mask
+        if 0 <= mask < _SMALL_MASK and (one.region.is_object or one == ADDRESS_TEST):
+            return [ADDRESS_TEST]
         if 0 <= mask < _SMALL_MASK:
             return list(map(number, range(mask + 1))) if mask < 2 else [Target(NUMBERS, 0)]
     if are_numbers:
@@ -199,5 +210,8 @@ def compute(operation: str, is_narrow: bool, one: Target, other: Target) -> List
     pointers = [it for it in (one, other) if it.region != NUMBERS]
     if operation in ("and", "and not", "or", "rotate left") and len(pointers) == 1:
         return [Target(pointers[0].region)]
+    # As in `(to | from) & 3`.
+    if operation == "or" and any(it.region.is_object or it == ADDRESS_TEST for it in pointers):
+        return [ADDRESS_TEST]
     is_index = all(it.region.kind == HOST for it in pointers)
     return [ANY_NUMBER if is_index and operation in ("multiply", "shift left") else _SCRAMBLED]

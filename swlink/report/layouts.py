@@ -1,7 +1,7 @@
 """How the host's version of a type differs from the slave's."""
 
 from itertools import product
-from typing import FrozenSet, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Dict, FrozenSet, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from swlink.program import types
 from swlink.program.types import Member, Type
@@ -51,7 +51,13 @@ def _agree(host: Type, slave: Type, open_pairs: Pairs) -> bool:
         return 0 < host.size == slave.size and not clash(*whole)
     if host.kind == types.POINTER:
         is_opaque = types.VOID in (host.target.kind, slave.target.kind)
-        return is_opaque or _agree(host.target, slave.target, open_pairs)
+        # One side may read the numbers as vectors.
+        is_scalar = types.SCALAR in (host.target.kind, slave.target.kind)
+        here, there = (
+            it.target if is_scalar and it.kind == types.ARRAY else it
+            for it in (host.target, slave.target)
+        )
+        return is_opaque or _agree(here, there, open_pairs)
     if host.kind == types.ARRAY:
         counts = all(None in pair or pair[0] == pair[1] for pair in zip(host.counts, slave.counts))
         return (
@@ -72,14 +78,40 @@ def _are_one_family(*families: str) -> bool:
 
 
 def clash(host: List[Member], slave: List[Member]) -> Optional[str]:
-    """For bytes that the sides may divide differently, as in COMMON: where the numbers differ."""
-    for here, there in product(_runs(host), list(_runs(slave))):
-        overlaps = max(here.bytes.start, there.bytes.start) < min(here.bytes.stop, there.bytes.stop)
-        is_alike = here.unit == there.unit and _are_one_family(here.family, there.family)
-        if overlaps and not is_alike:
-            ours, theirs = (f"{it.member.type.spelling} {it.member.name}" for it in (here, there))
-            return f"{ours} on the host shares its bytes with {theirs} on the slave"
+    """For bytes that the sides may divide differently, as in COMMON: what cannot be meant."""
+    ours, theirs = list(_runs(host)), list(_runs(slave))
+    starts = [_starts(ours), _starts(theirs)]
+    for name in sorted(starts[0].keys() & starts[1].keys()):
+        on_host, on_slave = (it[name] for it in starts)
+        if on_host.isdisjoint(on_slave):
+            return (
+                f"{name} is at byte {min(on_host)} on the host, byte {min(on_slave)} on the slave"
+            )
+    for here, there in product(ours, theirs):
+        # With EQUIVALENCE or a union, one view that agrees is enough.
+        if _overlap(here, there) and not _are_alike(here, there):
+            views = [*product(ours, [there]), *product([here], theirs)]
+            shared = (pair for pair in views if _overlap(here, there, *pair))
+            if not any(_are_alike(*pair) for pair in shared):
+                one, other = (f"{it.member.type.spelling} {it.member.name}" for it in (here, there))
+                return f"{one} on the host shares its bytes with {other} on the slave"
     return None
+
+
+def _starts(runs: List[_Run]) -> Dict[str, Set[int]]:
+    """By name, in Fortran's lower case."""
+    found: Dict[str, Set[int]] = {}
+    for run in filter(lambda it: it.member.name, runs):
+        found.setdefault(run.member.name.lower(), set()).add(run.bytes.start)
+    return found
+
+
+def _overlap(*runs: _Run) -> bool:
+    return max(it.bytes.start for it in runs) < min(it.bytes.stop for it in runs)
+
+
+def _are_alike(one: _Run, other: _Run) -> bool:
+    return one.unit == other.unit and _are_one_family(one.family, other.family)
 
 
 def _runs(members: List[Member], start: int = 0) -> Iterator[_Run]:
@@ -91,7 +123,10 @@ def _runs(members: List[Member], start: int = 0) -> Iterator[_Run]:
         while kind.kind == types.ARRAY:
             kind = kind.target
         forms = {"complex": ("float", kind.size // 2), "string": ("integer", 1)}
-        family, unit = forms.get(kind.family, (kind.family or kind.kind, kind.size))
+        # Fortran keeps an address in an integer, and C a LOGICAL.
+        forms.update(dict.fromkeys(("bool", types.POINTER), ("integer", kind.size)))
+        family = kind.family or kind.kind
+        family, unit = forms.get(family, (family, kind.size))
         yield _Run(range(first, first + member.type.size), family, unit, member)
 
 

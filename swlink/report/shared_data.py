@@ -1,7 +1,7 @@
 """Variables and Fortran COMMON blocks that the two sides lay out differently."""
 
 from itertools import product
-from typing import Any, Dict, Iterator, List, Optional, Set
+from typing import Any, Callable, Dict, Iterator, List, Optional, Set
 
 from swlink.elf.symbols import STB_LOCAL
 from swlink.memory.facts import MemoryFacts
@@ -14,6 +14,7 @@ from swlink.report.sides import WITH_G, Sides, is_the_systems, structs_by_name
 
 # The different layouts of each COMMON block, by its symbol.
 Commons = Dict[str, List[List[Member]]]
+_ONE_HEADER = "let both sides use one declaration"
 
 
 def compare_data(facts: MemoryFacts, sides: Sides) -> Iterator[Answer]:
@@ -22,7 +23,9 @@ def compare_data(facts: MemoryFacts, sides: Sides) -> Iterator[Answer]:
     yield from _compare_variables(facts, sides, blocks)
     # C sees a block as one variable.
     for found, units in ((on_host, sides.hosts), (on_slave, sides.slaves)):
-        for name, entries in _variables(facts, units, blocks).items():
+        for name, entries in _variables(
+            facts, units if blocks else [], blocks.__contains__
+        ).items():
             found.setdefault(name, []).extend(
                 [Member(name, 0, facts.types.of(it))] for it in entries
             )
@@ -34,15 +37,14 @@ def compare_data(facts: MemoryFacts, sides: Sides) -> Iterator[Answer]:
 
 
 def _compare_variables(facts: MemoryFacts, sides: Sides, blocks: Set[str]) -> Iterator[Answer]:
-    """Those that slave code names, against the host's definition or declaration."""
+    """Those that slave code declares, against the host's definition or declaration."""
     symbols, kinds = facts.program.symbols, facts.types
-    used = {
-        symbols.name(it) for it in set(facts.symbol_at.values()) if symbols.binding(it) != STB_LOCAL
-    }
+    named = set(facts.symbol_at.values())
+    used = {symbols.name(it) for it in named if symbols.binding(it) != STB_LOCAL}
     on_slave = _variables(
-        facts, sides.slaves, {it for it in used - blocks if not it.startswith(PREFIX)}
+        facts, sides.slaves, lambda it: it not in blocks and not it.startswith(PREFIX)
     )
-    on_host = _variables(facts, sides.hosts, set(on_slave))
+    on_host = _variables(facts, sides.hosts if on_slave else [], on_slave.__contains__)
     readable = demangle(on_slave)
     for symbol, entries in sorted(on_slave.items()):
         pairs = list(product(map(kinds.of, on_host.get(symbol, ())), map(kinds.of, entries)))
@@ -50,7 +52,12 @@ def _compare_variables(facts: MemoryFacts, sides: Sides, blocks: Set[str]) -> It
         is_foreign = all(attribute(it, "declaration") for it in entries) and not pairs
         parts, title = within([kinds.of(entries[0])]), f"variable {readable[symbol]}"
         has_structs = any(it.kind == types.STRUCT and not is_the_systems(it.name) for it in parts)
-        if causes:
+        if symbol not in used:
+            # No instruction names it, but a table of pointers may.
+            yield from (
+                Answer(TYPES, f"{title}: {it}", _ONE_HEADER, is_doubt=True) for it in causes[:1]
+            )
+        elif causes:
             yield Answer(TYPES, f"{title}: {causes[0]}")
         elif is_foreign and has_structs:
             yield Answer(TYPES, f"{title}: its definition has no types", WITH_G, is_doubt=True)
@@ -67,14 +74,15 @@ def _first_difference(host: Type, slave: Type) -> Optional[str]:
     return difference(host, slave)
 
 
-def _variables(facts: MemoryFacts, units: List[Any], wanted: Set[str]) -> Dict[str, List[Any]]:
+def _variables(
+    facts: MemoryFacts, units: List[Any], is_wanted: Callable[[str], bool]
+) -> Dict[str, List[Any]]:
     found: Dict[str, List[Any]] = {}
-    for entry in (it for unit in (units if wanted else ()) for it in unit.iter_DIEs()):
-        if tag(entry) == "variable" and attribute(
-            facts.types.declaring(entry, "external"), "external"
-        ):
+    for entry in (it for unit in units for it in unit.iter_DIEs()):
+        is_symbol = tag(entry) == "variable" and tag(entry.get_parent()) != "common_block"
+        if is_symbol and attribute(facts.types.declaring(entry, "external"), "external"):
             names = facts.locals.names(entry)
-            if names and names[0] in wanted and facts.types.of(entry).kind != types.VOID:
+            if names and is_wanted(names[0]) and facts.types.of(entry).kind != types.VOID:
                 found.setdefault(names[0], []).append(entry)
     return found
 

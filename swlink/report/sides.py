@@ -14,7 +14,7 @@ LAMBDA = "<lambda"
 
 
 def is_the_systems(name: str) -> bool:
-    return name.startswith(("_", "std::")) or LAMBDA in name
+    return name.startswith(("__", "_IO_", "std::")) or LAMBDA in name
 
 
 def structs_by_name(kinds: List[Type]) -> Dict[str, Type]:

@@ -89,6 +89,12 @@ void go(double *io) { %s }"""
 RIGHT_BUT_HARD = {
     "a flag that goes with a pointer": "at = tile; is_far = 0; refill();",
     "a length that is tested": "int n = 30, word = 4; if (n % word == 0) CRTS_dma_get(out, io, n);",
+    "an address that is tested": "char *to = (char *)out + 2;"
+    "if ((unsigned long)to % 4 == 0) CRTS_dma_get(to, io, 8);"
+    "if (!(((long)to | (long)buffer) & 3)) CRTS_dma_get(to, buffer, 8);",
+    "a switch on a constant": "int order = 1; switch (order) {"
+    + "".join(f"case {n}: CRTS_dma_get(out, io, {n} * 256); break;" for n in range(1, 8))
+    + "}",
     "a local table of buffers": "double *all[24] = {tile, out, tile, out, [4 ... 23] = tile};"
     "for (int k = 0; k < io[0]; ++k) CRTS_dma_get(all[k], io, 512);",
     "a pointer in a long copy": "struct state s = {tile}; s.history[(int)*io] = 1; saved = s;"
@@ -170,6 +176,13 @@ def test_the_heaps_peak(space, body, level):
 SIZES_FROM_AFAR = {
     "in a byte": """APART void take(unsigned char *n) { ldm_malloc(2L * *n * *n); }
     void go(long *io) { unsigned char n = 200; take(&n); }""",
+    "through a pointer that was published": """long *all[4];
+    APART void count(long k) { *all[k] = 200; }
+    void go(long *io) { long n = 1, *own[4] = {&n, &n}; CRTS_dma_put(all, own, io[0] + 16);
+      count(io[1]); ldm_malloc(n * 400); }""",
+    "past a longjmp": """#include <setjmp.h>\nstatic jmp_buf back;
+    APART void work(void) { ldm_malloc(40000); longjmp(back, 1); }
+    void go(long *io) { if (!setjmp(back)) work(); else ldm_malloc(40000); }""",
     "through a struct by value": """typedef struct { long *n[24]; } Counts;
     APART void count(Counts c, long n) { while (n--) if (c.n[n]) *c.n[n] = 200; }
     void go(long *io) { long n = 1; Counts c = {0}; c.n[20] = &n; count(c, io[0] + 24);

@@ -61,6 +61,7 @@ def test_typedefs_and_const_are_no_drift(space):
     ("slave", "host"),
     [
         ("union { long count; double value; };", "union { long n; double v; };"),
+        ("double __attribute__((vector_size(32))) *v;", "double *v;"),
         ("_Complex double *z;", "struct { double re, im; } *z;"),
     ],
 )
@@ -71,6 +72,20 @@ def test_other_names_for_the_same_numbers_are_no_drift(space, slave, host):
 def test_a_struct_that_nothing_shows_to_be_shared_is_a_doubt(space):
     said = drift(space, "int x;", "long x;", "hidden", status=0)
     assert "undecided: kernel go: struct P differs" in said
+
+
+def test_a_variable_that_only_a_table_names(space):
+    slave = "extern float x[]; float *all[] = {x}; void go(float *io) { *io = **all; }"
+    build(space, slave, host="double x[4];")
+    assert (
+        "variable x: it is double[4]" in space.swlink("check", "--strict", "app", status=1).stderr
+    )
+
+
+def test_a_users_tag_may_start_with_an_underscore(space):
+    slave = "struct _P { float x; }; void go(void *v) { struct _P *p = v; p->x = 1; }"
+    build(space, slave, host="struct _P { int x; } given;")
+    assert "struct _P differs" in space.swlink("check", "app", status=1).stdout
 
 
 def test_two_structs_of_one_name_are_a_doubt(space):
@@ -104,12 +119,20 @@ def test_fortran_arrays(space, fortran, c, status):
     )
 
 
-@pytest.mark.parametrize(("members", "status"), [("double a[2]; int n;", 0), ("float a[4];", 1)])
+@pytest.mark.parametrize(
+    ("members", "status"),
+    [
+        ("double a[2]; int n;", 0),
+        ("union { double a[2]; long b[2]; };", 0),
+        ("float a[4];", 1),
+        ("double a[1], x;", 1),
+    ],
+)
 def test_a_common_block(space, members, status):
     declared = (
         "contains\nsubroutine s\nreal(8) :: x, y\ncommon /prm/ x, y, n\nn = 1\nend subroutine"
     )
-    slave = f"extern struct {{ {members} }} prm_; void go(double *io) {{ *io = prm_.a[1]; }}"
+    slave = f"extern struct {{ {members} }} prm_; void go(double *io) {{ *io = prm_.a[0]; }}"
     assert ("COMMON block prm_" in check_with_fortran(space, declared, slave, status)) == bool(
         status
     )

@@ -98,3 +98,12 @@ def test_drift_is_found_before_the_link(space):
     text = "struct P { float x; }; void go(struct P *p) { p->x = 1; }"
     objects = compile_both(space, text, host="struct P { int x; } p;")
     assert "struct P differs" in space.swlink("check", *objects, status=1).stdout
+
+
+def test_every_run_gives_the_same_report(space):
+    text = """union Words { struct { double *x, *y; } a; double w[2]; };
+    void go(union Words *io) { union Words own; static __thread_local double t[8]; own.a.x = t;
+      for (int i = 0; i < 2; ++i) ((volatile double *)own.w)[i] = io->w[i];
+      io->w[1] = own.a.x[3]; }"""
+    build(space, text, ["-O1", "-g"])
+    assert len({space.swlink("report", "app").stdout for _ in range(6)}) == 1
