@@ -71,6 +71,12 @@ class Contexts:
             self._facts.program.runtime.get(call.callees[0]) if call.callees and is_named else None
         )
 
+    def may_run(self, context: Context, call: Call) -> Set[str]:
+        """What the runtime's functions do that a call may go to, beside others."""
+        known = self._facts.program.runtime
+        callees = () if self.runtime(call) else self.callees(context, call)
+        return {known[it.routine.entry].does for it in callees if it.routine.entry in known}
+
     def calls(self, context: Context) -> List[Call]:
         return self._graph.calls(context.routine.entry)
 

@@ -74,6 +74,9 @@ def transfers(pointers: Pointers, context: Context) -> Iterator[Transfer]:
                 reply=given.get("reply"),
                 mode=given.get("mode"),
             )
+        elif pointers.contexts.may_run(context, call) & {runtime.GET, runtime.PUT}:
+            unknown = sources.UNKNOWN
+            yield Transfer(context, call.address, None, main=unknown, local=unknown, size=unknown)
     for address, state in (
         () if context.is_muted or routine.is_plain else routine.values.handed_over.items()
     ):
@@ -170,7 +173,14 @@ def _out_of_a_frame(pointers: Pointers, start: Target, size: Optional[int]) -> S
 
 def _is_unseen(pointers: Pointers, context: Context, call: Call) -> bool:
     callees = pointers.contexts.callees(context, call) if call.callees else []
-    return len(callees) < len(call.callees or ()) or any(it.routine.hides_flow for it in callees)
+    is_outside = len(callees) < len(call.callees or ())
+    # What the runtime's functions do is known only for a call that names one.
+    may_write = pointers.contexts.may_run(context, call) & {
+        runtime.COPY,
+        runtime.FILL,
+        runtime.STDIO,
+    }
+    return is_outside or bool(may_write) or any(it.routine.hides_flow for it in callees)
 
 
 def _call(pointers: Pointers, context: Context, number: int) -> Iterable[Target]:

@@ -58,7 +58,7 @@ class MemoryFacts(Facts):
     @lazy
     def heaps(self) -> Dict[int, Heap]:
         """By kernel. A declared size stands for what has no bound, and is at least the rest."""
-        heaps = Heaps(self.pointers) if self._calls(*ALLOCATORS) else None
+        heaps = Heaps(self.pointers, self.origins) if self._calls(*ALLOCATORS) else None
         has_allocator = any(it.does in ALLOCATORS for it in self.program.runtime.values())
         # Another file may have one. Until a stack is declared, that has the same doubt.
         has_allocator |= bool(self.program.open_ends and self.declared_stacks)
@@ -86,11 +86,12 @@ class MemoryFacts(Facts):
         )
 
     def _unless_unseen(self, heap: Heap, stack: Stack) -> Heap:
-        for (address, reason), _ in stack.doubts:
+        name = self.program.labels.function
+        for (address, reason), path in stack.doubts:
             if reason.hides_flow or reason in (reasons.LEAVES_SLAVE_CODE, reasons.NO_TARGET):
                 return Heap(heap.size, NOT_SEEN, address)
             # The unwinder's jumps are followed, to their landing pads.
-            is_unwinder = self.program.labels.function(address).startswith(UNWINDER)
+            is_unwinder = any(name(it).startswith(UNWINDER) for it in path)
             if heap.size and reason == reasons.UNKNOWN_CHANGE and not is_unwinder:
                 return Heap(heap.size, LONG_JUMP, address)
         return heap

@@ -7,6 +7,8 @@ from swlink.analysis.routines import Call
 from swlink.analysis.sources import Value
 from swlink.memory import targets as to
 from swlink.memory.contexts import Context
+from swlink.memory.direct import Direct
+from swlink.memory.origins import Origins
 from swlink.memory.pointers import Pointers
 from swlink.memory.targets import Region
 from swlink.opcodes import runtime
@@ -14,6 +16,7 @@ from swlink.system.graphs import reachable
 
 ALLOCATORS = (runtime.ALLOCATE, runtime.ALLOCATE_THE_REST)
 VARIABLE_SIZE = "an ldm_malloc whose size is not constant"
+SIZE_IN_MEMORY = "an ldm_malloc whose size is read from memory that a pointer may change"
 NOT_FREED = "an ldm_malloc that may run again before its block is freed"
 THROUGH_A_POINTER = "an ldm_malloc that is called through a pointer"
 NOT_SEEN = "code that is not seen, and may call ldm_malloc"
@@ -58,7 +61,8 @@ def _either(one: Optional[Held], other: Optional[Held]) -> Optional[Held]:
 
 
 class Heaps:
-    def __init__(self, pointers: Pointers) -> None:
+    def __init__(self, pointers: Pointers, origins: Origins) -> None:
+        self._is_direct = Direct(pointers, origins).is_direct
         self._pointers, self._contexts = pointers, pointers.contexts
         self._peak = 0
         self._sizes: Dict[Region, List[int]] = {}
@@ -138,7 +142,8 @@ class Heaps:
         forms = {
             (it.region.kind, it.offset, it.is_exact) for it in self._pointers.of(context, tested)
         }
-        return None if is_null and forms == {(to.HEAP, 0, True)} else held
+        is_a_block = forms == {(to.HEAP, 0, True)} and self._is_direct(context, tested)
+        return None if is_null and is_a_block else held
 
     def _call(self, context: Context, call: Call, held: Held) -> Outcome:
         known = self._contexts.runtime(call)
@@ -150,6 +155,8 @@ class Heaps:
             sizes = self._sizes[block] = to.exact_numbers(self._pointers.of(context, first))
             if not sizes or sizes[0] < 0 or known.does != runtime.ALLOCATE:
                 raise _NoBound(VARIABLE_SIZE, call.address)
+            if not self._is_direct(context, first):
+                raise _NoBound(SIZE_IN_MEMORY, call.address)
             if block in held.blocks:
                 raise _NoBound(NOT_FREED, call.address)
             self._peak = max(self._peak, held.size + sizes[-1])

@@ -327,7 +327,10 @@ class Pointers:
     def _stack_arguments(self, context: Context, place: Target, width: int) -> Set[Target]:
         found = set() if not place.is_exact else {FROM_HOST} if context.is_root else set()
         found |= {ANYWHERE} if context.is_pointed_at and place.is_exact else set()
-        for caller, call in context.callers:
+        through_pointers = context.is_pointed_at and not place.is_exact
+        for caller, call in context.callers + (
+            self.contexts.pointer_calls if through_pointers else []
+        ):
             slots, offset = call.state.slots, (place.offset or 0) - call.depth
             if not place.is_exact or offset in slots:
                 values = [slots[offset]] if place.is_exact else list(slots.values())

@@ -174,6 +174,8 @@ EXACT: Dict[str, Callable[[int, int], int]] = {
     "below": lambda a, b: int(a & _ALL < b & _ALL),
     "below or equal": lambda a, b: int(a & _ALL <= b & _ALL),
 }
+# `(signed char)n` is a shift left, and a signed one back.
+_MAY_NEGATE = ("or not", "shift right signed")
 TESTS = ("equal", "less", "less or equal", "below", "below or equal")
 
 
@@ -203,7 +205,7 @@ def compute(operation: str, is_narrow: bool, one: Target, other: Target) -> List
             return list(map(number, range(mask + 1))) if mask < 2 else [Target(NUMBERS, 0)]
     if are_numbers:
         is_natural = all(it.offset is not None and it.offset >= 0 for it in (one, other))
-        return [Target(NUMBERS, 0) if is_natural and operation != "or not" else ANY_NUMBER]
+        return [Target(NUMBERS, 0) if is_natural and operation not in _MAY_NEGATE else ANY_NUMBER]
     if DIFFERENCE in (one.region.kind, other.region.kind):
         return [Target(Region(DIFFERENCE))]
     # Aligning a pointer keeps it in its object. So does setting a bit, as __uncached does.

@@ -180,6 +180,12 @@ SIZES_FROM_AFAR = {
     APART void count(long k) { *all[k] = 200; }
     void go(long *io) { long n = 1, *own[4] = {&n, &n}; CRTS_dma_put(all, own, io[0] + 16);
       count(io[1]); ldm_malloc(n * 400); }""",
+    "by memcpy through a pointer": """void *memcpy(void *, const void *, unsigned long);
+    void *(*volatile copy)(void *, const void *, unsigned long) = memcpy; long wanted = 200;
+    void go(long *io) { long n = 1; copy(&n, &wanted, 8); ldm_malloc(n * 400); }""",
+    "at a negative index": """APART void put(long *at, long code) {
+      at[(signed char)(code & 255)] = 200; }
+    void go(long *io) { long n[2] = {1, 1}; put(n + 1, *io + 255); ldm_malloc(*n * 400); }""",
     "past a longjmp": """#include <setjmp.h>\nstatic jmp_buf back;
     APART void work(void) { ldm_malloc(40000); longjmp(back, 1); }
     void go(long *io) { if (!setjmp(back)) work(); else ldm_malloc(40000); }""",
@@ -195,6 +201,21 @@ SIZES_FROM_AFAR = {
 def test_80000_bytes_never_fit(space, name, level):
     build(space, SIZES_FROM_AFAR[name], [level, "-mbwx"])
     assert kernel(space)["heap_bytes"] in (None, 80000)
+
+
+def test_a_size_in_a_variable_beside_one_whose_address_is_taken(space):
+    text = """void go(long *io) { int bytes = 512; volatile int reply = 0;
+    CRTS_dma_iget(ldm_malloc(bytes), io, bytes, &reply); }"""
+    build(space, text, ["-O0", "-g"])
+    assert kernel(space)["heap_bytes"] == 512
+
+
+def test_a_transfer_through_a_pointer_is_counted_as_not_checked(space):
+    text = (
+        "int (*volatile move)() = (int (*)())CRTS_dma_get; void go(long *io) { move(io, io, 8); }"
+    )
+    build(space, text)
+    assert "1 DMA transfer not checked" in space.swlink("check", "app").stdout
 
 
 def test_a_block_is_still_held_after_a_throw(space):

@@ -237,15 +237,16 @@ def test_no_name_hides_a_kernel(space, table, kernel):
     assert f"kernel {kernel} does not fit" in done.stderr
 
 
-GATHERED = """void *first __attribute__((section("set"))) = slave_go;
-void *tasks[1] __attribute__((section("set"))) = {slave_deep}; extern void *__start_set[];"""
+GATHERED = """void *first __attribute__((section("functors"))) = slave_go;
+void *tasks[1] __attribute__((section("functors"))) = {slave_deep};
+extern void *__start_functors[];"""
 BOTH = "void *tasks[] = {slave_go, slave_deep}"
 
 
 @pytest.mark.parametrize(
     ("tables", "entry"),
     [
-        pytest.param(GATHERED, "__start_set[n]", id="that the linker gathers"),
+        pytest.param(GATHERED, "__start_functors[n]", id="that the linker gathers"),
         pytest.param(BOTH + ", **volatile queue = tasks;", "queue[n]", id="behind a pointer"),
         pytest.param(BOTH + ", **volatile top = tasks + 2;", "top[-n]", id="from its end"),
     ],
@@ -257,6 +258,14 @@ def test_kernels_in_a_table_that_slave_code_reads_too(space, tables, entry):
     void deep(long *o) {{ DEEP(70000); }}"""
     done = space.link(space.host(host, "host.c"), space.slave(slave, "slave.c"))
     assert "kernel deep does not fit" in done.stderr
+
+
+def test_kernels_in_a_table_of_a_link_without_relocations(space):
+    host = f"""void slave_go(), slave_deep(), __real_athread_spawn(void *, void *); {BOTH};
+    int main(int n) {{ __real_athread_spawn(tasks[n], 0); }}"""
+    slave = HEAD + "void go(long *o) {} void deep(long *o) { DEEP(70000); }"
+    space.run("sw5gcc", space.host(host, "host.c"), space.slave(slave, "slave.c"), "-o", "app")
+    assert "kernel deep does not fit" in space.swlink("check", "app", status=1).stdout
 
 
 def test_kernels_whose_symbols_are_discarded(space):
