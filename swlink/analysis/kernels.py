@@ -3,15 +3,14 @@
 import re
 from typing import Dict, List, NamedTuple, Optional, Set
 
-from swlink.analysis.flow import within
 from swlink.analysis.gp import GpFinder
+from swlink.analysis.host_tables import in_host_tables
 from swlink.analysis.launches import Launches
 from swlink.analysis.loads import Load
 from swlink.analysis.marks import Marks
 from swlink.elf import relocations as rela
 from swlink.elf.image import SHF_EXECINSTR, SHT_NOBITS
 from swlink.elf.symbols import STB_LOCAL
-from swlink.names.demangle import PREFIX
 from swlink.names.launches import TYPED_LAUNCHER, VISIBLE_MARK, is_proxy
 from swlink.opcodes.instruction import GP, LOAD
 from swlink.program.program import Program
@@ -19,10 +18,6 @@ from swlink.program.program import Program
 # The vendor's runtime starts these itself.
 _RUNTIME = re.compile(r"slave_(\w*Waiting_For_Task\w*|_MPE_\w+)")
 _RUNTIME_START = "slave_start"
-# A slave's vtable or other reserved name, but not `slave_kernels`; the unwinder's; the macro's.
-_NOT_THE_HOSTS = re.compile(rf"^{PREFIX}_|DW\.ref\.|{VISIBLE_MARK}")
-_DATA = (".data", ".sdata", ".rodata", ".ldm", ".tdata")
-_NO_TABLES = (".ctors", ".dtors", ".slave_ctors", ".init_array", ".fini_array", ".gcc_except_table")
 
 
 class Kernel(NamedTuple):
@@ -60,7 +55,7 @@ def find_entries(
     if not marks.has_relocations:
         by_host = {target: [] for target in _loaded_by_host(program, gps, loads)}
     launchers = _launchers(program, marks, by_host)
-    seen = _in_host_tables(program, marks, in_data).union(by_host)
+    seen = in_host_tables(program, marks, in_data).union(by_host)
     taken = promised | seen
     taken -= {it for it in taken if program.code.function_at(it) and not labels.starts_symbol(it)}
     proxies = {it for it in taken.union(in_data.values()) if is_proxy(name(it))}
@@ -113,44 +108,6 @@ def _kernel(
         body = range(symbols.values[launcher], symbols.values[launcher] + symbols.sizes[launcher])
         own |= {it for it in proxies if any(at in body for at in by_host.get(it, ()))} or proxies
     return Kernel(sorted(own), is_direct=len(typed) < len(launchers) or not own)
-
-
-def _in_host_tables(program: Program, marks: Marks, in_data: Dict[int, int]) -> Set[int]:
-    """The functions in any table that is not shown to be the slave's alone."""
-    labels, holding = program.labels, program.elf.holding
-    names = {word: labels.symbol(word) or "" for word in in_data}
-    if not marks.has_relocations:
-        # Any number may then look like an address, and only its name shows a table to be libc's.
-        starts = (word for word in in_data if labels.starts_symbol(in_data[word]))
-        names = {word: names[word] for word in starts if not re.match("_[^Z]", names[word])}
-    homes = {
-        word: home
-        for word, home in zip(names, map(holding, names))
-        if home and not home.name.startswith(_NO_TABLES)
-        if not _NOT_THE_HOSTS.search(names[word])
-    }
-    inside = program.symbols.inside(list(set(homes.values()))) if homes else []
-    mentions = marks.mentions.of(set(inside)) if inside else []
-    places = sorted({value for it in mentions for value in it.values or ()})
-    by_others = [it for it in mentions if not it.section.is_slave_code]
-    symbols = {it.symbol for it in by_others}
-    foreign = sorted({value for it in by_others for value in it.values or ()})
-    ends = {value for it in by_others if it.is_in_data for value in it.values or ()}
-
-    def is_the_slaves(word: int) -> bool:
-        label = labels.holding(word)
-        # A table with no name, such as a local array's first contents, starts where it is named.
-        start = label.address if label else max(within(places, range(word + 1)), default=word)
-        table = range(start, max(word + 1, label.address + label.size if label else 0))
-        is_foreign = (
-            within(foreign, table) or table.stop in ends or (label and label.symbol in symbols)
-        )
-        # A static may be named by an address outside it, and a section of the user's as a whole.
-        is_global = label and program.symbols.binding(label.symbol) != STB_LOCAL
-        is_named_alone = (is_global or within(places, table)) and homes[word].name.startswith(_DATA)
-        return bool(is_named_alone and not is_foreign)
-
-    return {in_data[word] for word in homes if not (marks.has_relocations and is_the_slaves(word))}
 
 
 def _loaded_by_host(program: Program, gps: GpFinder, loads: List[Load]) -> Set[int]:

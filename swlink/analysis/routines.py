@@ -57,11 +57,8 @@ class Routine:
             self._follow_values()
 
     def _take(self, plain: Outline) -> None:
-        self.is_plain, self.uses_pointers, self._may_loop = (
-            True,
-            plain.uses_pointers,
-            plain.may_loop,
-        )
+        self.is_plain = True
+        self.uses_pointers, self._may_loop = plain.uses_pointers, plain.may_loop
         self.frame, self.returns = plain.frame, plain.returns
         self.calls = [Call(at, (callee,), depth, False, self) for at, callee, depth in plain.calls]
 
@@ -291,10 +288,10 @@ class Routine:
             # Hand-written code may have further entries.
             word, part = range(address, address + 4), flow.part(address)
             is_entry = flow.names(word) or any(it not in part for it, _ in flow.ways_in(word))
-            for block in (
-                flow.blocks(address, {}).values() if is_entry and address in unreached else ()
-            ):
-                unreached.difference_update(block.addresses)
+            if is_entry and address in unreached:
+                unreached.difference_update(
+                    *(it.addresses for it in flow.blocks(address, {}).values())
+                )
         if unreached:
             yield Doubt(min(unreached), reasons.UNREACHED)
         if not self.values.is_private and self.calls:
