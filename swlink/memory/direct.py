@@ -13,7 +13,7 @@ from swlink.memory import targets as to
 from swlink.memory.contexts import Context
 from swlink.memory.origins import Origins
 from swlink.memory.pointers import Pointers
-from swlink.opcodes.instruction import ADD, OFFSET, RESULT
+from swlink.opcodes.instruction import ADD, OFFSET, RESULT, SP
 from swlink.opcodes.runtime import ALLOCATE
 from swlink.program import types
 from swlink.system.graphs import reachable
@@ -91,7 +91,20 @@ class Direct:
         is_single = all(
             at == offset and it.type.kind in (types.SCALAR, types.POINTER) for at, it in variables
         )
-        return bool(variables) and is_single and offset not in self._addresses_taken(routine)
+        is_apart = bool(variables) and is_single and not self._has_nested_function(routine)
+        return is_apart and offset not in self._addresses_taken(routine)
+
+    def _has_nested_function(self, routine: Routine) -> bool:
+        """It reaches several variables from one address, which it gets in a spare register."""
+        convention, liveness = self._facts.flow.convention, self._facts.routines.liveness
+        usual = {SP, *convention.arguments, *convention.kept}
+        return any(
+            value.source is FRAME
+            and register not in usual
+            and liveness.callee_may_read(call.address, register)
+            for call in routine.calls
+            for register, value in call.state.registers.items()
+        )
 
     def _addresses_taken(self, routine: Routine) -> Set[int]:
         if routine.entry not in self._taken:
