@@ -186,10 +186,10 @@ SIZES_FROM_AFAR = {
     "at a negative index": """APART void put(long *at, long code) {
       at[(signed char)(code & 255)] = 200; }
     void go(long *io) { long n[2] = {1, 1}; put(n + 1, *io + 255); ldm_malloc(*n * 400); }""",
-    "from a nested function": """long *slot; APART void grow(void) { *slot = 200; }
-    void go(long *io) { long a = 1, n = 1, z = 2;
-      APART void publish(void) { slot = &n; io[1] = a + z; }
-      publish(); grow(); ldm_malloc(n * 400); }""",
+    "from a nested function": """long *slot; APART void grow(void) { *slot = 80000; }
+    void go(long *io) { long a = 1, n = 64, z = 2;
+      APART void publish(void) { slot = &n; if (a + z == 77) __builtin_abort(); }
+      publish(); grow(); long m = n; ldm_free(ldm_malloc(m), m); }""",
     "past a longjmp": """#include <setjmp.h>\nstatic jmp_buf back;
     APART void work(void) { ldm_malloc(40000); longjmp(back, 1); }
     void go(long *io) { if (!setjmp(back)) work(); else ldm_malloc(40000); }""",
