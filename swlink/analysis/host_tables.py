@@ -12,7 +12,7 @@ from swlink.names.launches import VISIBLE_MARK
 from swlink.program.program import Program
 
 # A slave's vtable or other reserved name, but not `slave_kernels`; the unwinder's; the macro's.
-_NOT_THE_HOSTS = re.compile(rf"^{PREFIX}_|DW\.ref\.|{VISIBLE_MARK}")
+_NOT_THE_HOSTS = re.compile(rf"^{PREFIX}_[A-Z_]|DW\.ref\.|{VISIBLE_MARK}")
 _DATA = (".data", ".sdata", ".rodata", ".ldm", ".tdata")
 _NO_TABLES = (".ctors", ".dtors", ".slave_ctors", ".init_array", ".fini_array", ".gcc_except_table")
 

@@ -227,7 +227,9 @@ def test_kernels_in_a_table_that_has_no_name(space):
     assert {it["demangled"] for it in space.report()["kernels"]} == set(names)
 
 
-@pytest.mark.parametrize(("table", "kernel"), [("slave_kernels", "deep"), ("kernels", "start")])
+@pytest.mark.parametrize(
+    ("table", "kernel"), [("slave_kernels", "deep"), ("slave__all", "deep"), ("kernels", "start")]
+)
 def test_no_name_hides_a_kernel(space, table, kernel):
     host = f"""void slave_{kernel}(), __real_athread_spawn(void *, void *);
     void *{table}[] = {{0, slave_{kernel}}};
