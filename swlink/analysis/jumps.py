@@ -18,8 +18,10 @@ def local_targets(flow: Flow, values: Values, jump: int, state: State) -> Option
     leaves = values.leaves(operand)
     # With the frame up it is no tail call, and read-only data holds only labels that are named.
     is_framed = Value(FRAME) not in values.leaves(state[SP])
-    is_listed = is_framed and all(_is_from_a_table(flow, it) for it in leaves)
-    targets = flow.labels(part) if is_listed else numbers(leaves)
+    labels = flow.labels(part) if is_framed else []
+    if labels and all(_is_from_a_table(flow, it) for it in leaves):
+        return labels if labels[0] != part.start else None
+    targets = numbers(leaves)
     return targets if targets and all(it in part[1:] for it in targets) else None
 
 

@@ -171,20 +171,20 @@ class Routine:
         return any(state[SP] != Value(FRAME) for state in states)
 
     def _found_more_targets(self) -> bool:
-        flow, known = self._flow, {it: set(each) for it, each in self.jumps.items()}
+        flow, known = self._flow, self.jumps
+        found = {jump: set(targets) for jump, targets in known.items()}
         for address, state in self._jumps_out(self.values):
             targets = local_targets(flow, self.values, address, state)
             operand = state[flow.at(address).base]
             if targets and (len(targets) > 1 or is_case(flow, self.values, operand)):
-                self._add_targets(SWITCH, targets)
+                found.setdefault(SWITCH, set()).update(targets)
                 targets = [SWITCH]
-            self._add_targets(address, targets or [])
-        self._add_targets(SWITCH, flow.cases(self.parts) if SWITCH in self.jumps else [])
-        return known != {it: set(each) for it, each in self.jumps.items()}
-
-    def _add_targets(self, jump: int, targets: List[int]) -> None:
-        if targets:
-            self.jumps[jump] = sorted({*self.jumps.get(jump, ()), *targets})
+            if targets:
+                found.setdefault(address, set()).update(targets)
+        if SWITCH in found:
+            found[SWITCH].update(flow.cases(self.parts))
+        self.jumps = {jump: sorted(targets) for jump, targets in found.items()}
+        return self.jumps != known
 
     def _jumps_out(self, values: Values) -> Iterator[Tuple[int, State]]:
         for address, state in values.handed_over.items():
