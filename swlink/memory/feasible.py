@@ -128,8 +128,9 @@ class Feasible:
 
     def _is_the_hosts(self, caller: Context, call: Call, passed: Source) -> bool:
         """Whether a caller hands on a word of main memory as it is, and untested."""
-        is_tested = self._is_guarded(caller, call.address, lambda *_: True)
-        return self._is_from_main(caller, passed) and not is_tested
+        if not self._is_from_main(caller, passed):
+            return False
+        return not self._is_guarded(caller, call.address, lambda *_: True)
 
     def _is_open(self, context: Context, address: int) -> bool:
         routine = context.routine

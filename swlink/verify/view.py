@@ -83,8 +83,15 @@ def pick_machine(code: Code, models: Iterable[Model]) -> Optional[Machine]:
         )
         return fitting / len(highs + loads)
 
-    best = max(map(machine_for, models), key=share, default=None)
-    return best if best and share(best) > 0.5 else None
+    best, most = None, 0.5
+    for machine in map(machine_for, models):
+        fitting = share(machine)
+        if fitting > most:
+            best, most = machine, fitting
+        # None can fit better, and asking for the next model may run the assembler.
+        if most == 1:
+            break
+    return best
 
 
 class View:
