@@ -13,6 +13,7 @@ from swlink.link.request import Request
 from swlink.link.toolchain import standalone_toolchain
 from swlink.program.program import Program
 from swlink.report.explain import Explainer
+from swlink.rewrite.selection import match
 from swlink.rewrite.settings import Settings
 from swlink.rewrite.survey import facts_of
 from swlink.system.console import ascii_safe, show
@@ -51,6 +52,9 @@ def _addresses(explainer: Explainer, word: str) -> List[int]:
     relative, plain = _IN_A_FUNCTION.fullmatch(word), _ADDRESS.fullmatch(word)
     if relative:
         return explainer.in_function(relative.group(1), int(relative.group(2), 16))
+    # `add` and `f1` are hexadecimal too.
+    if word.isidentifier() and match([word], explainer.program.function_addresses).symbols:
+        return explainer.in_function(word, 0)
     return explainer.at(int(plain.group(1), 16)) if plain else []
 
 

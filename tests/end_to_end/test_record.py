@@ -72,6 +72,7 @@ def test_bisecting_a_patched_file(space, objects):
     assert "--skip typo: no slave function" in space.swlink("patch", "--skip=typo", "app").stderr
     space.swlink("patch", "--skip", "twice", "app")
     assert {load["demangled"] for load in space.report()["loads"]} == {"twice(long)"}
+    assert all("--skip" in load["reason"] for load in space.report()["loads"])
     assert space.execute() == OUTPUT
 
 
@@ -170,3 +171,10 @@ def test_explain(space, objects):
     assert "host code, main" in host and "did not change" in host
     assert "data in" in data and "shared" in data and "__got1+0x0" in ldm
     assert "not an address" in space.swlink("explain", "app", "zz", status=2).stderr
+
+
+def test_explain_takes_a_name_that_looks_like_a_number_for_the_name(space, objects):
+    space.slave(SLAVE.replace("twice", "add"))
+    space.link(*objects)
+    assert "slave code, add(long)\n" in space.swlink("explain", "app", "add").stdout
+    assert space.swlink("explain", "app", "0xadd").stdout.startswith("0xadd: an LDM address")
