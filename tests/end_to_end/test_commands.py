@@ -144,6 +144,10 @@ def test_wrong_usage(space, words):
     assert space.swlink(*words.split(), status=2).stderr.count("\n") == 1
 
 
+def test_a_mistyped_command_gets_the_nearest(space):
+    assert "did you mean `swlink report`?" in space.swlink("reprot", "app", status=127).stderr
+
+
 def test_help_and_version(space):
     assert "include-dir" in space.swlink("--help").stdout
     assert "--ldm-budget" in space.swlink("link", "-h").stdout
