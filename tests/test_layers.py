@@ -1,4 +1,4 @@
-"""Imports point down, and the verifier shares no reasoning with the rewriter."""
+"""Imports point down, the two halves are apart, and the checker shares no reasoning."""
 
 import ast
 
@@ -9,15 +9,23 @@ from swlink import entry
 from swlink.cli.app import app
 from tests.support.workspace import ROOT
 
-ORDER = ["entry", "cli", "link", "report", "rewrite", "passes", "memory", "analysis", "program"]
-READERS = ["names", "opcodes", "elf"]
+READERS = {"names", "opcodes", "elf", "system"}
+BOTH_HALVES = {"analysis", "program", *READERS}
+THE_LINK = {"link", "rewrite", "passes", "verify"}
+THE_ADVICE = {"report", "advice"}
 MAY_IMPORT = {
-    **{name: {*ORDER[at:], *READERS, "system"} for at, name in enumerate(ORDER)},
-    **{name: {name, "system"} for name in (*READERS, "system")},
-    "verify": {"verify", "opcodes", "elf", "system"},
+    "entry": {"cli", "link", "system"},
+    "cli": THE_LINK | THE_ADVICE | BOTH_HALVES,
+    "link": {"rewrite", *BOTH_HALVES},
+    "rewrite": {"passes", "verify", *BOTH_HALVES},
+    "passes": BOTH_HALVES,
+    "verify": {"opcodes", "elf", "system"},
+    "report": {"advice", "rewrite", "passes", *BOTH_HALVES},
+    "advice": BOTH_HALVES,
+    "analysis": {"program", *READERS},
+    "program": READERS,
+    **{name: {"system"} for name in READERS},
 }
-for user in ("cli", "link", "rewrite"):
-    MAY_IMPORT[user].add("verify")
 
 
 def imported_layers(path):
@@ -34,7 +42,7 @@ def test_imports_point_down():
     for path in (ROOT / "swlink").rglob("*.py"):
         layer = path.relative_to(ROOT / "swlink").parts[0].removesuffix(".py")
         if not layer.startswith("__"):
-            assert set(imported_layers(path)) - {"__version__"} <= MAY_IMPORT[layer], path
+            assert set(imported_layers(path)) - {"__version__", layer} <= MAY_IMPORT[layer], path
 
 
 @pytest.fixture

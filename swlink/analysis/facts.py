@@ -16,6 +16,7 @@ from swlink.elf.relocations import GPREL16, GPRELLOW, LITERAL
 from swlink.opcodes.runtime import STDIO, is_reserved
 from swlink.program.code import Listing
 from swlink.program.program import Program
+from swlink.program.selection import declared, require_known
 from swlink.system.lazy import lazy
 
 # How many times a loop is taken to run.
@@ -29,11 +30,11 @@ class Facts:
         program: Program,
         listing: Listing,
         kernel_names: Sequence[str] = (),
-        declared_stacks: Mapping[int, int] = {},
     ) -> None:
         """`kernel_names` count as kernels, though the host does not name them yet."""
         self.program, self.listing, self.machine = program, listing, listing.machine
-        self.kernel_names, self.declared_stacks = kernel_names, declared_stacks
+        self.kernel_names = kernel_names
+        self.declared_stacks = declared(program, program.job.stack)
         self.gps = GpFinder(program, listing)
         self.loads: List[Load] = find_loads(program, listing, self.gps)
         self.marks = Marks(program, listing, self.gps, self.loads)
@@ -117,6 +118,17 @@ class Facts:
         """For each routine that a kernel reaches, the loops around the calls that lead to it."""
         return self.graph.entry_loop_depths(self.roots)
 
+    def require_stated_names(self) -> None:
+        """Not in a link's first round, which may lack a function that the last has."""
+        job = self.program.job
+        if not job.stack and not job.heap:
+            return
+        functions = self.program.function_addresses
+        kernels = self.entries.kernels.keys()
+        kernel_names = [name for name in functions if not kernels.isdisjoint(functions[name])]
+        require_known("--stack", [it.name for it in job.stack], "slave function", functions)
+        require_known("--heap", [it.name for it in job.heap], "kernel", kernel_names)
+
     def is_runtime(self, entry: int) -> bool:
         """Whether a routine is the vendor's or the compiler's, and not the user's."""
         return entry in self.program.runtime or is_reserved(self.program.labels.function(entry))
@@ -141,3 +153,8 @@ class Facts:
         entry = self.flow.part(address).start
         entry = self.routines.holding(address).entry if entry in self.marks.cold else entry
         return self.routines.at(entry) if entry in self.entry_loop_depths else None
+
+
+def facts_of(program: Program, kernel_names: Sequence[str] = ()) -> Optional[Facts]:
+    """None where no opcode model fits the program."""
+    return Facts(program, program.listing, kernel_names) if program.listing else None

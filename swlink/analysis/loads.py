@@ -11,7 +11,6 @@ from swlink.program.program import WORD_MASK, Program
 # What stands at a site now.
 GOT, SLOT, CONSTANT, DIRECT = "got", "slot", "constant", "direct"
 
-NO_MODEL = "no opcode model fits the slave code"
 NO_RELOCATIONS = "linked without -Wl,-q"
 UNKNOWN_GP = "its gp cannot be proved"
 OUTSIDE_GOT = "it reads outside the GOT"

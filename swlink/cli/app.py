@@ -8,6 +8,7 @@ from swlink import __version__
 from swlink.cli import options as shared
 from swlink.cli.help import Command, Group
 from swlink.link.request import Request
+from swlink.program.job import Job
 from swlink.rewrite.settings import Settings
 from swlink.system.console import show
 from swlink.system.errors import UsageError
@@ -34,10 +35,14 @@ def _given(context: typer.Context, fields: Sequence[str]) -> Dict[str, Any]:
     return {name: value for name, value in context.params.items() if name in fields}
 
 
-def _asked(context: typer.Context) -> Tuple[Settings, Request]:
-    """A command's options, sorted into the two records that take them."""
+def _asked(context: typer.Context) -> Tuple[Settings, Job, Request]:
+    """A command's options, sorted into the records that take them."""
     settings = Settings(**_given(context, Settings._fields))
-    return settings, Request(**_given(context, Request._fields))
+    return (
+        settings,
+        Job(**_given(context, Job._fields)),
+        Request(**_given(context, Request._fields)),
+    )
 
 
 @app.callback(invoke_without_command=True)
@@ -83,13 +88,13 @@ def link(
     keep_temps: bool = shared.KEEP_TEMPS,
 ) -> int:
     """Link, join the names and patch the result (the default)."""
-    from swlink.link import wrapper
+    from swlink.cli.link import run
 
     if patch and no_patch:
         raise UsageError("--patch and --no-patch contradict each other; drop one")
     if not context.obj:
         raise UsageError(_NO_COMMAND)
-    return wrapper.link(context.obj, *_asked(context))
+    return run(context.obj, *_asked(context))
 
 
 @_command("swlink report --kernel force app")

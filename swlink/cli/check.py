@@ -2,9 +2,10 @@
 
 from typing import List, Optional
 
+from swlink.advice.answers import KERNELS, Answer
 from swlink.cli.collecting import open_files
 from swlink.link.request import Request
-from swlink.report.answers import KERNELS, Answer
+from swlink.program.job import Job
 from swlink.report.baseline import compare
 from swlink.report.document import document
 from swlink.rewrite.settings import Settings
@@ -18,9 +19,10 @@ def run(
     fails_on_doubts: bool,
     kernel: Optional[str],
     settings: Settings,
+    job: Job,
     request: Request,
 ) -> int:
-    files = open_files(paths, kernel, settings, request)
+    files = open_files(paths, kernel, settings, job, request)
     title = f"{paths[0]} and {len(paths) - 1} more" if paths[2:] else " ".join(paths)
     for found in files:
         if found.kind == "executable" and found.parts[0].program.is_stripped:
@@ -32,7 +34,7 @@ def run(
         Answer(KERNELS, f"skipped {it}", is_doubt=True) for found in files for it in found.skipped
     )
     if baseline:
-        answers += compare(baseline, [document(it, not settings.no_ldm_stack) for it in files])
+        answers += compare(baseline, [document(it, not job.no_ldm_stack) for it in files])
     studied = [(found, study) for found in files for study in found.studies]
     kernels = sum(len(found.kernels(study)) for found, study in studied)
     if not kernels:

@@ -3,8 +3,10 @@
 from contextlib import contextmanager
 from typing import Callable, Iterator, List, Optional
 
+from swlink.cli import adviser
 from swlink.link.request import Request
 from swlink.link.toolchain import standalone_toolchain
+from swlink.program.job import Job
 from swlink.report.collect import Collected, collect, narrow, study_objects
 from swlink.rewrite.settings import Settings
 from swlink.system.console import say
@@ -15,16 +17,26 @@ def open_files(
     paths: List[str],
     kernel: Optional[str],
     settings: Settings,
+    job: Job,
     request: Request,
     complain: Optional[Callable[[SwlinkError], None]] = None,
 ) -> List[Collected]:
     """Objects are taken together. With `complain`, a file that is bad does not stop the others."""
     files = []
-    with standalone_toolchain(request, settings.isa) as toolchain:
+    with standalone_toolchain(request) as toolchain:
         for path in paths:
             with _unless(complain):
-                files.append(collect(path, settings, lambda: toolchain.models(probe_first=False)))
-    study_objects(files, settings, kernel)
+                files.append(
+                    collect(
+                        path,
+                        settings,
+                        job,
+                        request.isa,
+                        adviser.heaps,
+                        lambda: toolchain.models(probe_first=False),
+                    )
+                )
+    study_objects(files, job, kernel)
     opened = []
     for found in files:
         for skipped in found.skipped if complain else ():

@@ -11,11 +11,12 @@ from swlink.elf.archive import is_archive
 from swlink.elf.image import ET_REL, Elf
 from swlink.link.request import Request
 from swlink.link.toolchain import standalone_toolchain
+from swlink.program.job import Job
 from swlink.program.program import Program
+from swlink.program.selection import match
+from swlink.report.executable import memory_facts
 from swlink.report.explain import Explainer
-from swlink.rewrite.selection import match
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.survey import facts_of
 from swlink.system.console import ascii_safe, show
 from swlink.system.errors import SwlinkError, UsageError
 from swlink.system.files import map_file, read_stream
@@ -27,7 +28,7 @@ _IN_A_FUNCTION = re.compile(r"(.+)\+(?:0x)?([0-9a-f]{1,8})", re.IGNORECASE)
 _LARGEST_LOG = 1 << 28
 
 
-def run(path: str, words: List[str], settings: Settings, request: Request) -> int:
+def run(path: str, words: List[str], settings: Settings, job: Job, request: Request) -> int:
     words = [] if words == ["-"] else words
     for word in words:
         if not (_IN_A_FUNCTION.fullmatch(word) or _ADDRESS.fullmatch(word)):
@@ -36,7 +37,7 @@ def run(path: str, words: List[str], settings: Settings, request: Request) -> in
             )
     if not words and (not sys.stdin or sys.stdin.isatty()):
         raise UsageError("no address; give one, or pipe the job's log to standard input")
-    explainer = _open(path, settings, request)
+    explainer = _open(path, settings, job, request)
     addresses = [address for word in words for address in _addresses(explainer, word)]
     if not words:
         log = os.fsdecode(read_stream("-", _LARGEST_LOG))
@@ -58,15 +59,15 @@ def _addresses(explainer: Explainer, word: str) -> List[int]:
     return explainer.at(int(plain.group(1), 16)) if plain else []
 
 
-def _open(path: str, settings: Settings, request: Request) -> Explainer:
+def _open(path: str, settings: Settings, job: Job, request: Request) -> Explainer:
     data = map_file(path)
     if is_archive(data) or Elf(path, data).kind == ET_REL:
-        (found,) = open_files([path], None, settings, request)
+        (found,) = open_files([path], None, settings, job, request)
         if not found.studies:
             raise SwlinkError(f"{path}: it has no slave code; pass a slave object, or the program")
         facts, joined = found.studies[0].facts, next(it.joined for it in found.parts if it.joined)
         return Explainer(facts.program, lambda: facts, joined)
     elf = open_executable(path)
-    with standalone_toolchain(request, settings.isa) as toolchain:
-        program = Program(elf, toolchain.models(probe_first=False), settings.ldm)
-    return Explainer(program, lambda: facts_of(program.as_linked(settings.ldm)))
+    with standalone_toolchain(request) as toolchain:
+        program = Program(elf, toolchain.models(probe_first=False), job)
+    return Explainer(program, lambda: memory_facts(program.as_linked()))

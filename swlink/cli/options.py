@@ -4,8 +4,7 @@ from typing import Any, Callable, Dict, Sequence
 
 import typer
 
-from swlink.program.ldm_options import CACHE_SIZES, SHARE_SIZES
-from swlink.rewrite.settings import StatedSize
+from swlink.program.job import CACHE_SIZES, SHARE_SIZES, StatedSize
 
 
 def number(text: str) -> int:

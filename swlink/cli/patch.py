@@ -2,7 +2,9 @@
 
 from typing import Iterator, List, Optional, Tuple
 
+from swlink.analysis.facts import facts_of
 from swlink.analysis.loads import GOT, NO_RELOCATIONS
+from swlink.cli import adviser
 from swlink.cli.opening import open_executable
 from swlink.elf.image import Elf
 from swlink.elf.record import Record, read_record, undo
@@ -11,6 +13,7 @@ from swlink.link.request import Request
 from swlink.link.toolchain import standalone_toolchain
 from swlink.names.demangle import demangle
 from swlink.opcodes.store import recorded_models
+from swlink.program.job import Job
 from swlink.program.program import Program
 from swlink.rewrite.allocate import allocate, demands_of
 from swlink.rewrite.apply import Plan
@@ -24,7 +27,7 @@ from swlink.rewrite.room import (
     room_within_reach,
 )
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.survey import SW5CC, Survey, as_before, facts_of, require_model, survey
+from swlink.rewrite.survey import SW5CC, Survey, as_before, survey
 from swlink.system.console import ascii_safe, first_few, say, show
 from swlink.system.errors import SwlinkError
 from swlink.system.files import write_file
@@ -33,7 +36,7 @@ from swlink.verify.check import verify
 _UNRECORDED = "an earlier swlink patched it, and it stays as it is; link it again to change it"
 
 
-def run(path: str, output: str, asked: Settings, request: Request) -> int:
+def run(path: str, output: str, asked: Settings, job: Job, request: Request) -> int:
     elf = open_executable(path)
     data: Optional[memoryview] = None
     summary = "no slave code"
@@ -41,11 +44,13 @@ def run(path: str, output: str, asked: Settings, request: Request) -> int:
         record = read_record(elf)
         # A second patch starts again from the code as it was linked.
         settings = as_before(asked, record)
-        with standalone_toolchain(request, settings.isa) as toolchain:
+        if record and job.ldm_base is None:
+            job = job._replace(ldm_base=record.ldm_base)
+        with standalone_toolchain(request) as toolchain:
             models = toolchain.models(probe_first=True)
             linked = undo(elf, record)[0] if record else elf
-            program = Program(linked, models, settings.ldm)
-        found = _survey(program, settings)
+            program = Program(linked, models, job)
+        found = _survey(program, settings, request.isa)
         if record:
             _require_sound(elf, program)
         if any(load.form != GOT for load in found.loads):
@@ -54,7 +59,7 @@ def run(path: str, output: str, asked: Settings, request: Request) -> int:
         advice = _table_advice(found, settings)
         room = _best_room(found, settings, record)
         plan, patched, summary, warnings = rewrite(found, settings, room)
-        for warning in warnings + advice:
+        for warning in adviser.warnings(program, found.facts, settings.strict) + warnings + advice:
             say(f"warning: {path}: {warning}")
         data = memoryview(patched) if patched else linked.data
         if data == elf.data or _has_all(record, plan, settings):
@@ -70,7 +75,7 @@ def run(path: str, output: str, asked: Settings, request: Request) -> int:
     return 0
 
 
-def _survey(program: Program, settings: Settings) -> Survey:
+def _survey(program: Program, settings: Settings, isa: Optional[str]) -> Survey:
     path = program.elf.path
     if program.ldm.is_sw5cc_layout:
         raise SwlinkError(f"{path}: {SW5CC}; `swlink report` shows what to change in the source")
@@ -78,8 +83,8 @@ def _survey(program: Program, settings: Settings) -> Survey:
         raise SwlinkError(f"{path}: stripped; link it with -Wl,-q and without -s, and strip last")
     if not program.elf.has_kept_relocations:
         raise SwlinkError(f"{path}: {NO_RELOCATIONS}, so it has no relocations; link with it")
-    require_model(program, settings.isa)
-    found = survey(program, facts_of(program, settings), settings)
+    program.require_model(isa)
+    found = survey(program, facts_of(program), settings)
     if found.obstacle:
         raise SwlinkError(f"{path}: {found.obstacle}; it is correct as it is")
     return found
@@ -90,7 +95,7 @@ def _best_room(found: Survey, settings: Settings, record: Optional[Record]) -> R
 
     In less, the constants of a block may crowd out the block, which would have replaced them.
     """
-    facts, reserved = found.facts, room_in_table(found.program, settings.ldm_budget)
+    facts, reserved = found.facts, room_in_table(found.program.ldm, settings.ldm_budget)
     if not facts or not settings.tables:
         return reserved
     if record and settings.ldm_budget is None:
@@ -101,7 +106,9 @@ def _best_room(found: Survey, settings: Settings, record: Optional[Record]) -> R
         saved = {address for demand in allocation.granted for address in demand.saves}
         return allocation.size <= found.program.ldm.table_bytes, facts.heat(sorted(saved))
 
-    return max([reserved, room_for_table(facts, settings)], key=merit)
+    return max(
+        [reserved, room_for_table(facts, adviser.heaps, settings.ldm_budget, True)], key=merit
+    )
 
 
 def _require_sound(elf: Elf, program: Program) -> None:
@@ -121,8 +128,12 @@ def _table_advice(found: Survey, settings: Settings) -> List[str]:
     ldm = found.program.ldm
     if not found.facts or not demands_of(found):
         return []
-    room = room_within_reach(found.program, settings.ldm_budget)
-    room = room_for_table(found.facts, settings) if settings.tables else room
+    room = room_within_reach(found.program.ldm, settings.ldm_budget)
+    room = (
+        room_for_table(found.facts, adviser.heaps, settings.ldm_budget, True)
+        if settings.tables
+        else room
+    )
     allocation = allocate(found, room, settings.prefer)
     reserve = (
         f"link it with the object from `swlink reserve --slots {allocation.size // SLOT_BYTES}` "

@@ -6,14 +6,15 @@ from swlink.link.request import Request
 from swlink.link.toolchain import standalone_toolchain
 from swlink.opcodes.model import Field
 from swlink.opcodes.store import RECORDED, model_text
+from swlink.program.job import Job
 from swlink.rewrite.settings import Settings
 from swlink.system.console import show
 from swlink.system.errors import SwlinkError
 from swlink.system.files import write_file
 
 
-def run(output: Optional[str], settings: Settings, request: Request) -> int:
-    with standalone_toolchain(request, settings.isa) as toolchain:
+def run(output: Optional[str], settings: Settings, job: Job, request: Request) -> int:
+    with standalone_toolchain(request) as toolchain:
         model = toolchain.forced_model or next(toolchain.probed_models(), None)
         if not model:
             raise SwlinkError(

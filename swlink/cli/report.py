@@ -7,6 +7,7 @@ from typing import List, Optional
 
 from swlink.cli.collecting import open_files
 from swlink.link.request import Request
+from swlink.program.job import Job
 from swlink.report.document import SCHEMA, document, outline
 from swlink.report.style import View
 from swlink.report.text import render
@@ -20,10 +21,11 @@ def run(
     lists_all: bool,
     as_json: bool,
     settings: Settings,
+    job: Job,
     request: Request,
 ) -> int:
-    files = open_files(paths, kernel, settings, request, lambda error: say(f"error: {error}"))
-    stack_in_ldm = not settings.no_ldm_stack
+    files = open_files(paths, kernel, settings, job, request, lambda error: say(f"error: {error}"))
+    stack_in_ldm = not job.no_ldm_stack
     if as_json:
         entries = [document(found, stack_in_ldm) for found in files]
         show(json.dumps({"schema": SCHEMA, "files": entries}, indent=1))

@@ -8,6 +8,7 @@ from swlink.elf.record import read_record
 from swlink.link.request import Request
 from swlink.link.toolchain import standalone_toolchain
 from swlink.opcodes.store import recorded_models
+from swlink.program.job import Job
 from swlink.rewrite.claims import fresh_claims
 from swlink.rewrite.settings import Settings
 from swlink.system.console import ascii_safe, counted, first_few, say, show
@@ -15,13 +16,15 @@ from swlink.verify.check import Verdict, verify
 from swlink.verify.second_reader import lief_violations
 
 
-def run(path: str, original_path: Optional[str], settings: Settings, request: Request) -> int:
+def run(
+    path: str, original_path: Optional[str], settings: Settings, job: Job, request: Request
+) -> int:
     elf = open_executable(path)
     original = open_executable(original_path) if original_path else None
-    with standalone_toolchain(request, settings.isa) as toolchain:
+    with standalone_toolchain(request) as toolchain:
         forced = [toolchain.forced_model] if toolchain.forced_model else []
         models = forced or chain(recorded_models(), toolchain.probed_models())
-        verdict = verify(elf, models, fresh_claims, settings.ldm_base, original)
+        verdict = verify(elf, models, fresh_claims, job.ldm_base, original)
     second_opinion = lief_violations(elf)
     wrong = verdict.wrong + (second_opinion or [])
     unproved = verdict.doubts

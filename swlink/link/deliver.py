@@ -3,16 +3,20 @@
 import os
 import shutil
 from contextlib import suppress
+from typing import Callable, List
 
 from swlink.link.rounds import Build, Outcome
 from swlink.rewrite.pipeline import rewrite
+from swlink.rewrite.survey import Survey
 from swlink.system.console import counted, say
 from swlink.system.errors import SwlinkError
 from swlink.system.files import explained, is_special, move_into_place
 from swlink.system.process import Interrupted, Runner
 
 
-def deliver(build: Build, outcome: Outcome, runner: Runner) -> int:
+def deliver(
+    build: Build, outcome: Outcome, runner: Runner, advise: Callable[[Survey], List[str]]
+) -> int:
     attempt, name = outcome.attempt, build.line.output
     build.linker.publish(attempt)
     for hint in outcome.hints:
@@ -24,7 +28,7 @@ def deliver(build: Build, outcome: Outcome, runner: Runner) -> int:
         if not attempt.made_output:
             return attempt.finished.status
         finished = os.path.join(build.scratch, "output")
-        summary = _finish(build, outcome, finished)
+        summary = _finish(build, outcome, finished, advise)
         if build.line.strip_option and not outcome.guess.recipe.plain:
             _strip(finished, build, runner)
         move_into_place(finished, name)
@@ -39,7 +43,9 @@ def deliver(build: Build, outcome: Outcome, runner: Runner) -> int:
     return 0
 
 
-def _finish(build: Build, outcome: Outcome, finished: str) -> str:
+def _finish(
+    build: Build, outcome: Outcome, finished: str, advise: Callable[[Survey], List[str]]
+) -> str:
     """Make the file `finished` from the last round's, and return the summary."""
     name, linked = build.line.output, outcome.attempt.output
     data, summary, warnings = None, "no slave code", sorted(outcome.guess.names.warnings)
@@ -47,7 +53,7 @@ def _finish(build: Build, outcome: Outcome, finished: str) -> str:
         _, data, summary, hazards = rewrite(
             outcome.sized.survey, build.settings, outcome.sized.room
         )
-        warnings += hazards
+        warnings += advise(outcome.sized.survey) + hazards
         if outcome.sized.survey.obstacle:
             summary = f"renamed only: {summary}"
     for warning in warnings:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Optional, Sequence
 
 class Request(NamedTuple):
     slave_cc: Optional[str] = None
+    isa: Optional[str] = None
     alias: Sequence[str] = ()
     copy_pack: Optional[str] = None
     no_rename: bool = False

@@ -26,6 +26,8 @@ from swlink.link.toolchain import Compiled, Toolchain
 from swlink.names.demangle import run_demangler
 from swlink.names.launches import is_generated_proxy
 from swlink.names.remangle import Demangler
+from swlink.program.job import Job
+from swlink.rewrite.room import HeapFinder
 from swlink.rewrite.settings import Settings
 from swlink.system.console import to_stderr
 from swlink.system.errors import SwlinkError
@@ -57,7 +59,9 @@ class Build(NamedTuple):
 
     line: LinkLine
     settings: Settings
+    job: Job
     request: Request
+    find_heaps: HeapFinder
     toolchain: Toolchain
     linker: Linker
     scratch: str
@@ -143,7 +147,15 @@ def _with_table(guess: Guess, elf: Elf, symbols: Symbols, build: Build) -> Tuple
     recipe, aliases = guess.recipe, guess.names.aliases
     own_table = TABLE_SYMBOL in guess.names.defined
     sized = size_table(
-        elf, recipe, aliases, own_table, guess.limits, build.settings, build.toolchain
+        elf,
+        recipe,
+        aliases,
+        own_table,
+        guess.limits,
+        build.settings,
+        build.toolchain,
+        build.job,
+        build.find_heaps,
     )
     if sized.complaint and build.request.slave_cc:
         raise SwlinkError(f"cannot build the table: {sized.complaint}; check --slave-cc")

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple, Optional
 
+from swlink.analysis.facts import facts_of
 from swlink.elf.image import Elf
 from swlink.elf.table import REACH, SLOT_BYTES, TABLE_SYMBOL
 from swlink.link.recipe import Aliases, Recipe
 from swlink.link.toolchain import Toolchain
+from swlink.program.job import Job
 from swlink.program.program import Program
 from swlink.rewrite.allocate import wanted_size
 from swlink.rewrite.room import (
@@ -13,12 +15,14 @@ from swlink.rewrite.room import (
     OVER_BUDGET,
     TABLE_FULL,
     Cap,
+    HeapFinder,
     Room,
+    room_beside,
     room_for_table,
     room_in_table,
 )
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.survey import Survey, facts_of, survey
+from swlink.rewrite.survey import Survey, survey
 
 
 class Limits(NamedTuple):
@@ -49,19 +53,28 @@ def size_table(
     limits: Limits,
     settings: Settings,
     toolchain: Toolchain,
+    job: Job,
+    find_heaps: HeapFinder,
 ) -> Sized:
-    program = Program(elf, toolchain.models(probe_first=True), settings.ldm)
-    facts, ldm = facts_of(program, settings, [slave for _, slave in aliases]), program.ldm
+    program = Program(elf, toolchain.models(probe_first=True), job)
+    facts, ldm = facts_of(program, [slave for _, slave in aliases]), program.ldm
+    if toolchain.isa:
+        program.require_model(toolchain.isa)
     if linked.slots and not ldm.table:
         limits = Limits(obstacle=f"a linker option or script removes the symbol {TABLE_SYMBOL}")
     found = survey(program, facts, settings, limits.obstacle)
-    present = room_in_table(program, settings.ldm_budget)
+    present = room_in_table(program.ldm, settings.ldm_budget)
     if found.obstacle or own_table or not facts:
         is_learnt = found.obstacle and ldm.table
         return Sized(found, present, 0, Limits(obstacle=found.obstacle) if is_learnt else limits)
 
     # The stack seldom limits a table of slots alone, so round one does not wait to find it.
-    room = room_for_table(facts, settings, settings.tables or not linked.lenient).within(limits.cap)
+    if linked.lenient and not settings.tables:
+        room = room_beside([], ldm, settings.ldm_budget)
+    else:
+        room = room_for_table(facts, find_heaps, settings.ldm_budget, settings.tables)
+    if limits.cap:
+        room = room.within(limits.cap)
     size = wanted_size(found, room, settings.prefer)
     complaint = toolchain.table_object(size // SLOT_BYTES).complaint if size else ""
     if complaint:

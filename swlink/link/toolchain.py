@@ -64,6 +64,7 @@ class Toolchain:
         driver: Sequence[str] = (),
     ) -> None:
         self._compilers = slave_compilers(slave_cc, driver)
+        self.isa = isa
         self.forced_model = load_model(isa) if isa else None
         self._driver = tuple(driver)
         self._runner = runner
@@ -164,7 +165,7 @@ class Toolchain:
 
 
 @contextmanager
-def standalone_toolchain(request: Request, isa: Optional[str]) -> Iterator[Toolchain]:
+def standalone_toolchain(request: Request) -> Iterator[Toolchain]:
     """For a command that runs no link."""
     with scratch_folder() as scratch, Runner(request.verbose) as runner:
-        yield Toolchain(request.slave_cc, isa, runner, scratch)
+        yield Toolchain(request.slave_cc, request.isa, runner, scratch)

@@ -2,21 +2,33 @@
 
 import os
 from stat import S_ISFIFO
-from typing import List
+from typing import TYPE_CHECKING, Callable, List
 
 from swlink.link.line import LinkLine
 from swlink.link.linker import STANDARD_INPUTS, Linker
 from swlink.link.recipe import ROUND_ONE, Recipe, link_command
 from swlink.link.request import Request
 from swlink.names.aliases import parse_aliases
+from swlink.program.job import Job
 from swlink.rewrite.settings import Settings
 from swlink.system.console import say, show
 from swlink.system.errors import SwlinkError
 from swlink.system.files import read_file, scratch_folder
 from swlink.system.process import Runner, shown
 
+if TYPE_CHECKING:
+    from swlink.rewrite.room import HeapFinder
+    from swlink.rewrite.survey import Survey
 
-def link(line: LinkLine, settings: Settings, request: Request) -> int:
+
+def link(
+    line: LinkLine,
+    settings: Settings,
+    job: Job,
+    request: Request,
+    find_heaps: "HeapFinder",
+    advise: "Callable[[Survey], List[str]]",
+) -> int:
     if request.dry_run:
         show("\n".join(_planned_commands(line, settings, request)))
         return 0
@@ -35,13 +47,13 @@ def link(line: LinkLine, settings: Settings, request: Request) -> int:
                 # The rest of swlink loads, and the probe runs, while the linker does.
                 from swlink.link.toolchain import Toolchain
 
-                toolchain = Toolchain(request.slave_cc, settings.isa, runner, scratch, line.driver)
+                toolchain = Toolchain(request.slave_cc, request.isa, runner, scratch, line.driver)
                 toolchain.start_probe()
                 from swlink.link.deliver import deliver
                 from swlink.link.rounds import Build, settle
 
-                build = Build(line, settings, request, toolchain, linker, scratch)
-                return deliver(build, settle(build, given), runner)
+                build = Build(line, settings, job, request, find_heaps, toolchain, linker, scratch)
+                return deliver(build, settle(build, given), runner, advise)
         finally:
             linker.withdraw_reports()
 
@@ -70,7 +82,7 @@ def _planned_commands(line: LinkLine, settings: Settings, request: Request) -> L
     table = [] if settings.no_patch else ["TMP/got1.o"]
     steps = [
         ("find the aliases and the table's size", link_command(line, ROUND_ONE, output, [])),
-        ("probe the opcodes", [] if settings.isa else compile_command(compiler, "TMP/probe.s")),
+        ("probe the opcodes", [] if request.isa else compile_command(compiler, "TMP/probe.s")),
         ("build the table", compile_command(compiler, "TMP/got1.c") if table else []),
         (
             "link; HOST and SLAVE stand for each alias found",

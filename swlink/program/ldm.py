@@ -16,7 +16,7 @@ from swlink.opcodes.instruction import ZERO
 from swlink.opcodes.machine import Machine
 from swlink.opcodes.model import PRO, Model
 from swlink.program.code import SlaveCode
-from swlink.program.ldm_options import SHARE_SIZES, LdmOptions
+from swlink.program.job import SHARE_SIZES, Job
 
 _CAPACITY, _PRO_MEMORY = 64 << 10, 256 << 10
 _USUAL_CACHE, CORES = 32, 64
@@ -59,12 +59,12 @@ class Ldm:
         symbols: Symbols,
         machine: Optional[Machine],
         record: Optional[Record],
-        asked: LdmOptions,
+        asked: Job,
     ) -> None:
         self._elf, self._symbols = elf, symbols
         is_pro = machine is not None and machine.name == PRO
         usual_base = record.ldm_base if record else PRO_LDM_BASE if is_pro else LDM_BASE
-        self.base = usual_base if asked.base is None else asked.base
+        self.base = usual_base if asked.ldm_base is None else asked.ldm_base
         self.table = self._find_table() or self._recorded_table(record)
         present = [section for section in elf.sections if section.takes_memory]
         self._others = [section for section in present if not is_ldm(section)]
@@ -79,10 +79,14 @@ class Ldm:
         self.shared = sum(it.size for it in present if it.name.startswith(".ldm_share"))
         # What each core gives to it. Unless the job is known, enough for one core to hold it all.
         enough = min((it for it in SHARE_SIZES if it << 10 >= self.shared), default=SHARE_SIZES[-1])
-        self.shared_part = (enough if asked.share is None else asked.share) << 10 if is_pro else 0
-        cache = (_USUAL_CACHE if asked.cache is None else asked.cache) << 10
+        self.shared_part = (
+            (enough if asked.ldm_share_size is None else asked.ldm_share_size) << 10
+            if is_pro
+            else 0
+        )
+        cache = (_USUAL_CACHE if asked.cache_size is None else asked.cache_size) << 10
         usual = _PRO_MEMORY - cache - self.shared_part if is_pro else _CAPACITY
-        self.capacity = usual if asked.capacity is None else asked.capacity
+        self.capacity = usual if asked.ldm_size is None else asked.ldm_size
         self.lacks_shared_room = is_pro and self.shared > CORES * self.shared_part
         self.table_problem = self._check_table()
 

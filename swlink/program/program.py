@@ -12,12 +12,14 @@ from swlink.opcodes.runtime import OF_THE_C_LIBRARY, RuntimeFunction, runtime_fu
 from swlink.program.code import Listing, Site
 from swlink.program.dwarf import Debug
 from swlink.program.fit import choose_model
+from swlink.program.job import Job
 from swlink.program.labels import Labels
 from swlink.program.ldm import Ldm
-from swlink.program.ldm_options import LdmOptions
 from swlink.program.reading import Layout, read_code
+from swlink.system.errors import SwlinkError
 from swlink.system.lazy import lazy
 
+NO_MODEL = "no opcode model fits the slave code"
 WORD_MASK = (1 << 64) - 1
 _THREAD_CONTROL_BYTES = 16
 # In objects that are joined, the homes of what they lack, and a name for any function there.
@@ -30,12 +32,12 @@ class Program:
         self,
         elf: Elf,
         models: Iterable[Model],
-        ldm: LdmOptions = LdmOptions(),
+        job: Job = Job(),
         undone: Optional[Record] = None,
     ) -> None:
         """`undone` is the record of a patch that has been taken back in `elf`."""
         elf.require_sunway()
-        self.elf = elf
+        self.elf, self.job = elf, job
         self.symbols = Symbols(elf)
         self.layout = Layout(elf, self.symbols)
         self.code = read_code(elf, self.symbols, self.layout)
@@ -46,7 +48,7 @@ class Program:
         self.model = choose_model(self.code, models)
         self.machine = machine_for(self.model) if self.model else None
         self.listing = Listing(self.code, self.machine) if self.machine else None
-        self.ldm = Ldm(elf, self.symbols, self.machine, self.record, ldm)
+        self.ldm = Ldm(elf, self.symbols, self.machine, self.record, job)
         got = elf.named(".got") if elf.kind != ET_REL else None
         self.got_start = got.address if got else 0
         self.got = elf.addresses(got) if got else memoryview(b"")
@@ -90,11 +92,11 @@ class Program:
             for it in self.symbols.named([ANOTHER_FILES] if is_partial else [])
         }
 
-    def as_linked(self, ldm: LdmOptions) -> "Program":
+    def as_linked(self) -> "Program":
         """With its patch taken back."""
         if not self.record or not self.model:
             return self
-        return Program(undo(self.elf, self.record)[0], [self.model], ldm, self.record)
+        return Program(undo(self.elf, self.record)[0], [self.model], self.job, self.record)
 
     def got_entry(self, address: int) -> Optional[int]:
         offset = address - self.got_start
@@ -123,3 +125,11 @@ class Program:
         if not home:
             return True
         return home.address <= value <= home.end or home.address <= value - site.addend <= home.end
+
+    def require_model(self, isa: Optional[str]) -> None:
+        """`isa` is the value of --isa."""
+        # Without relocations, only a model can tell whether there are loads.
+        needs_one = self.code.sites or (self.code.spans and not self.elf.has_kept_relocations)
+        if needs_one and not self.model:
+            cause = f"--isa {isa} does not decode its slave code" if isa else NO_MODEL
+            raise SwlinkError(f"{self.elf.path}: {cause}; pass its --slave-cc, or the right --isa")

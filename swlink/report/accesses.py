@@ -2,14 +2,14 @@
 
 from typing import Any, Dict, List, NamedTuple, Optional, Set
 
+from swlink.advice import targets as to
+from swlink.advice.accesses import Reach, find_reaches, pattern
+from swlink.advice.facts import MemoryFacts
+from swlink.advice.formed import Access, find_accesses
+from swlink.advice.origins import Origin
 from swlink.analysis.loads import GOT
 from swlink.elf.record import BLOCK
 from swlink.elf.symbols import STT_SECTION
-from swlink.memory import targets as to
-from swlink.memory.accesses import Reach, find_reaches, pattern
-from swlink.memory.facts import MemoryFacts
-from swlink.memory.formed import Access, find_accesses
-from swlink.memory.origins import Origin
 from swlink.names.demangle import demangle, plain_name, plain_names
 from swlink.opcodes.instruction import STORE
 

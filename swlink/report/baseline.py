@@ -5,8 +5,8 @@ import os
 from collections import Counter
 from typing import Dict, Iterator, List, Optional, Tuple
 
+from swlink.advice.answers import BASELINE, Answer
 from swlink.names.demangle import demangle
-from swlink.report.answers import BASELINE, Answer
 from swlink.report.document import SCHEMA, Entry
 from swlink.system.errors import SwlinkError
 from swlink.system.files import read_stream

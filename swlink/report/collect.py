@@ -3,21 +3,22 @@
 import re
 from typing import Any, Callable, Dict, Iterable, List, Optional, Sequence, Set
 
+from swlink.advice.answers import FIT, KERNELS, SIDES, Answer
+from swlink.advice.fits import static_overflows
 from swlink.elf.archive import Archive, is_archive
 from swlink.elf.image import ET_DYN, ET_EXEC, ET_REL, Elf
 from swlink.elf.record import read_record, undo
 from swlink.elf.relocations import GPREL16, GPRELHIGH
 from swlink.opcodes.model import Model
+from swlink.program.job import Job
 from swlink.program.program import Program
-from swlink.report.answers import FIT, KERNELS, SIDES, Answer
+from swlink.program.selection import match
 from swlink.report.executable import add_executable
 from swlink.report.kernels import Kernel, Study
 from swlink.report.objects import add_object, study_together
 from swlink.report.part import Part
-from swlink.rewrite.fits import static_overflows
-from swlink.rewrite.selection import match
+from swlink.rewrite.room import HeapFinder
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.survey import require_model
 from swlink.system.console import first_few
 from swlink.system.errors import SwlinkError
 from swlink.system.files import map_file
@@ -110,11 +111,13 @@ class Collected:
         return list(dict.fromkeys(found))
 
 
-def collect(path: str, settings: Settings, models: Models) -> Collected:
+def collect(
+    path: str, settings: Settings, job: Job, isa: Optional[str], heaps: HeapFinder, models: Models
+) -> Collected:
     data = map_file(path)
     if not is_archive(data):
         elf = Elf(path, data)
-        part = _read_part(elf, None, settings, models)
+        part = _read_part(elf, None, settings, job, isa, heaps, models)
         found = Collected(path, _KINDS[str(elf.kind)])
         found.parts.append(part)
         return found
@@ -123,7 +126,11 @@ def collect(path: str, settings: Settings, models: Models) -> Collected:
     for member in archive.members(damage=found.skipped):
         try:
             name, contents = archive.open(member)
-            found.parts.append(_read_part(Elf(f"{path}({name})", contents), name, settings, models))
+            found.parts.append(
+                _read_part(
+                    Elf(f"{path}({name})", contents), name, settings, job, isa, heaps, models
+                )
+            )
         except SwlinkError as error:
             found.skipped.append(str(error))
     if found.skipped and not found.parts:
@@ -136,9 +143,9 @@ def collect(path: str, settings: Settings, models: Models) -> Collected:
     return found
 
 
-def study_objects(files: List[Collected], settings: Settings, kernel: Optional[str] = None) -> None:
+def study_objects(files: List[Collected], job: Job, kernel: Optional[str] = None) -> None:
     objects = [part for it in files for part in it.parts if part.program.elf.kind == ET_REL]
-    study_together(objects, settings, kernel)
+    study_together(objects, job, kernel)
 
 
 def narrow(found: Collected, pattern: str) -> None:
@@ -150,23 +157,31 @@ def narrow(found: Collected, pattern: str) -> None:
         raise SwlinkError(f"{found.path}: no kernel is named {pattern}; it has {known or 'none'}")
 
 
-def _read_part(elf: Elf, member: Optional[str], settings: Settings, models: Models) -> Part:
+def _read_part(
+    elf: Elf,
+    member: Optional[str],
+    settings: Settings,
+    job: Job,
+    isa: Optional[str],
+    heaps: HeapFinder,
+    models: Models,
+) -> Part:
     if elf.kind not in _KINDS:
         raise SwlinkError(f"{elf.path}: not an executable, object or archive; pass one of those")
     if not elf.sections:
         raise SwlinkError(f"{elf.path}: stripped of its section table; pass the file as linked")
     elf.require_sunway()
     record = read_record(elf)
-    program = Program(undo(elf, record)[0] if record else elf, models(), settings.ldm, record)
+    program = Program(undo(elf, record)[0] if record else elf, models(), job, record)
     comment = elf.named(".comment")
     signed = bytes(elf.contents(comment)) if comment else b""
     part = Part(program, member, [it.decode() or "sw5cc" for it in _SIGNATURE.findall(signed)])
-    if elf.kind != ET_REL or settings.isa:
-        require_model(program, settings.isa)
+    if elf.kind != ET_REL or isa:
+        program.require_model(isa)
     references = program.code.relocations([GPRELHIGH, GPREL16])
     part.data_references += [program.labels.function(address) for address, *_ in references]
     if elf.kind == ET_REL:
         add_object(part)
     else:
-        add_executable(part, settings)
+        add_executable(part, settings, heaps)
     return part

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any, Dict, Iterable, List, Optional
 
+from swlink.advice.answers import Answer
 from swlink.analysis import doubts as reasons
 from swlink.analysis.loads import CONSTANT, DIRECT, SLOT
 from swlink.elf import record as passes
@@ -10,7 +11,6 @@ from swlink.elf.table import SLOT_BYTES
 from swlink.names.demangle import demangle
 from swlink.opcodes.model import PROBED
 from swlink.opcodes.store import RECORDED
-from swlink.report.answers import Answer
 from swlink.report.collect import Collected
 from swlink.report.part import Part
 

@@ -1,12 +1,14 @@
 """The facts about a linked program. A patched one is studied as it was before the patch."""
 
-from typing import Iterator, List
+from typing import Iterator, List, Optional
 
+from swlink.advice.facts import MemoryFacts
+from swlink.advice.fits import static_overflows
 from swlink.analysis import loads as forms
+from swlink.analysis.facts import facts_of
 from swlink.elf import record as passes
 from swlink.elf.symbols import STT_SECTION
 from swlink.elf.table import SLOT_BYTES
-from swlink.memory.facts import MemoryFacts
 from swlink.opcodes.instruction import GP, LOAD, OFFSET
 from swlink.passes.immediate import as_constant
 from swlink.program.program import Program
@@ -15,19 +17,23 @@ from swlink.report.part import LeftLoad, Part
 from swlink.report.tables import describe_tables
 from swlink.rewrite.allocate import allocate, demands_of
 from swlink.rewrite.apply import make_plan
-from swlink.rewrite.fits import static_overflows
-from swlink.rewrite.room import TABLE_FULL, room_for_table, room_in_table
+from swlink.rewrite.room import TABLE_FULL, HeapFinder, room_for_table, room_in_table
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.survey import SW5CC, Survey, as_before, facts_of, survey
+from swlink.rewrite.survey import SW5CC, Survey, as_before, survey
 
 # What a GOT load is after each pass.
 _FORMS = {passes.SLOT: forms.SLOT, passes.DIRECT: forms.DIRECT}
 _LEFT_OUT = "the patch left it out, by --only or --skip or as unproved"
 
 
-def add_executable(part: Part, asked: Settings) -> None:
+def memory_facts(program: Program) -> Optional[MemoryFacts]:
+    facts = facts_of(program)
+    return MemoryFacts(facts) if facts else None
+
+
+def add_executable(part: Part, asked: Settings, heaps: HeapFinder) -> None:
     program, record = part.program, part.program.record
-    facts = facts_of(program, asked)
+    facts = memory_facts(program)
     part.warnings += static_overflows(program)
     part.blind_spots += _blind_spots(program)
     if not facts:
@@ -36,9 +42,9 @@ def add_executable(part: Part, asked: Settings) -> None:
     if record and settings.ldm_budget is None:
         settings = settings._replace(ldm_budget=record.ldm_budget)
     obstacle = SW5CC if program.ldm.is_sw5cc_layout else None
-    part.study = Study(facts, asked)
+    part.study = Study(facts)
     found = survey(program, facts, settings, obstacle)
-    _add_loads(part, facts, found, settings)
+    _add_loads(part, facts, found, settings, heaps)
     part.warnings += found.warnings if asked.relax else []
     if not settings.tables:
         settings = settings._replace(tables=True)
@@ -48,16 +54,18 @@ def add_executable(part: Part, asked: Settings) -> None:
             settings._replace(relax=settings.relax and bool(facts.read_only_sites)),
             obstacle,
         )
-    part.tables = describe_tables(found, settings, record)
+    part.tables = describe_tables(found, settings, record, heaps)
     part.warnings += (it for it in found.warnings if asked.tables and it not in part.warnings)
     if not program.code.has_relocations:
         part.data_references += map(program.labels.function, _uses_of_gp(facts))
 
 
-def _add_loads(part: Part, facts: MemoryFacts, found: Survey, settings: Settings) -> None:
+def _add_loads(
+    part: Part, facts: MemoryFacts, found: Survey, settings: Settings, heaps: HeapFinder
+) -> None:
     program, symbols = part.program, part.program.symbols
     edits = program.record.edits if program.record else {}
-    room = room_in_table(program, settings.ldm_budget)
+    room = room_in_table(program.ldm, settings.ldm_budget)
     is_any_left = any(it.form == forms.GOT and it.site.address not in edits for it in facts.loads)
     reasons = make_plan(found, allocate(found, room, settings.prefer)).left if is_any_left else {}
     for site, _, form, value, _ in facts.loads:
@@ -87,7 +95,10 @@ def _add_loads(part: Part, facts: MemoryFacts, found: Survey, settings: Settings
         part.slots = sum(as_constant(value) is None for value in values) + len(unknown)
     elif settings.tables:
         part.slots = (
-            allocate(found, room_for_table(facts, settings), settings.prefer).size // SLOT_BYTES
+            allocate(
+                found, room_for_table(facts, heaps, settings.ldm_budget, True), settings.prefer
+            ).size
+            // SLOT_BYTES
         )
     else:
         part.slots = len(held) + sum(it.need.subject not in held for it in demands_of(found))

@@ -2,18 +2,18 @@
 
 from typing import Callable, Dict, Iterator, List, Optional
 
+from swlink.advice.facts import MemoryFacts
+from swlink.advice.objects.joining import Joined
+from swlink.advice.targets import MAIN
 from swlink.elf import record as passes
 from swlink.elf.image import SHF_EXECINSTR
-from swlink.memory.facts import MemoryFacts
-from swlink.memory.targets import MAIN
 from swlink.names.demangle import demangle
 from swlink.names.launches import is_launch_code
 from swlink.opcodes.instruction import BRANCH, LOAD, STORE, ZERO
 from swlink.program.dwarf import DAMAGED
-from swlink.program.joining import Joined
 from swlink.program.program import WORD_MASK, Program
+from swlink.program.selection import match, require_known
 from swlink.report.accesses import Row, find_rows
-from swlink.rewrite.selection import match, require_known
 from swlink.system.console import counted
 from swlink.system.errors import SwlinkError
 from swlink.system.lazy import lazy

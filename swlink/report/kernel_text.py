@@ -3,10 +3,11 @@
 import os
 from typing import Dict, Iterator, List, Set, Tuple
 
+from swlink.advice import targets as to
+from swlink.advice.accesses import FIXED, IN_ORDER
+from swlink.advice.fits import DOES_NOT_FIT, FITS, MAY_FIT, spelled_sum
+from swlink.advice.formed import CONSTANT, TABLE
 from swlink.analysis.loads import GOT
-from swlink.memory import targets as to
-from swlink.memory.accesses import FIXED, IN_ORDER
-from swlink.memory.formed import CONSTANT, TABLE
 from swlink.names.demangle import demangle, plain_name
 from swlink.names.launches import PROXY_TITLE, is_launch_code
 from swlink.opcodes.model import PRO
@@ -15,7 +16,6 @@ from swlink.report.collect import Collected
 from swlink.report.kernels import Kernel, Study
 from swlink.report.style import BOLD, PLAIN, RED, Line, View, clipped, first_rows
 from swlink.report.verdicts import heap_cause, heap_fix, stack_doubts, unknown_words
-from swlink.rewrite.fits import DOES_NOT_FIT, FITS, MAY_FIT, spelled_sum
 from swlink.system.console import counted
 
 _CHAIN_LINKS, _ACCESS_ROWS, _KERNELS = 8, 8, 8

@@ -2,16 +2,15 @@
 
 from typing import Any, Dict, List, NamedTuple, Optional
 
-from swlink.memory.facts import MemoryFacts
+from swlink.advice.answers import Answer
+from swlink.advice.facts import MemoryFacts
+from swlink.advice.fits import Fit, kernel_fits
+from swlink.advice.types.drift import compare_types
 from swlink.names.demangle import demangle
 from swlink.program.dwarf import DAMAGED
 from swlink.report import accesses
 from swlink.report.accesses import POINTER, Row
-from swlink.report.answers import Answer
-from swlink.report.drift import compare_types
 from swlink.report.verdicts import heap_cause, kernel_answers, program_answers, stack_doubts
-from swlink.rewrite.fits import Fit, kernel_fits, require_declared
-from swlink.rewrite.settings import Settings
 from swlink.system.lazy import lazy
 
 Entry = Dict[str, Any]
@@ -26,9 +25,13 @@ class Kernel(NamedTuple):
 
 
 class Study:
-    def __init__(self, facts: MemoryFacts, settings: Settings) -> None:
-        require_declared(facts, settings)
-        self.facts, self.program, self._no_ldm_stack = facts, facts.program, settings.no_ldm_stack
+    def __init__(self, facts: MemoryFacts) -> None:
+        facts.require_stated_names()
+        self.facts, self.program, self._no_ldm_stack = (
+            facts,
+            facts.program,
+            facts.program.job.no_ldm_stack,
+        )
         self.rows = accesses.find_rows(facts)
 
     @lazy

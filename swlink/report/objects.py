@@ -2,19 +2,19 @@
 
 from typing import List, Optional, Sequence
 
+from swlink.advice.fits import static_overflows
+from swlink.advice.objects.joining import join
 from swlink.analysis.facts import Facts
 from swlink.elf.relocations import LITERAL
 from swlink.elf.symbols import STB_LOCAL, STT_SECTION
 from swlink.names.launches import is_launch_code
 from swlink.program.code import Site
-from swlink.program.joining import join
+from swlink.program.job import Job
 from swlink.program.program import Program
+from swlink.program.selection import match
+from swlink.report.executable import memory_facts
 from swlink.report.kernels import Study
 from swlink.report.part import LeftLoad, Part
-from swlink.rewrite.fits import static_overflows
-from swlink.rewrite.selection import match
-from swlink.rewrite.settings import Settings
-from swlink.rewrite.survey import facts_of
 from swlink.system.errors import SwlinkError
 
 
@@ -43,7 +43,7 @@ def _name_in_object(program: Program, site: Site) -> Optional[str]:
     return name or f"{home.name}+{site.addend:#x}"
 
 
-def study_together(parts: Sequence[Part], settings: Settings, kernel: Optional[str]) -> None:
+def study_together(parts: Sequence[Part], job: Job, kernel: Optional[str]) -> None:
     """Those of each chip. One that has no slave code goes with every chip's."""
     for machine in {
         part.program.machine.name: part.program.machine for part in parts if part.program.machine
@@ -52,14 +52,14 @@ def study_together(parts: Sequence[Part], settings: Settings, kernel: Optional[s
         base = next(it.program.ldm.base for it in own if it.program.machine)
         try:
             joined = join([it.program.elf for it in own], machine, base)
-            program = Program(joined.elf, [machine.model], settings.ldm._replace(base=base))
-            facts = facts_of(program, settings)
+            program = Program(joined.elf, [machine.model], job._replace(ldm_base=base))
+            facts = memory_facts(program)
         except SwlinkError as error:
             own[0].blind_spots.append(f"its code was not analysed: {error}")
             continue
         if facts:
             facts.kernel_names = _possible_kernels(facts, kernel)
-            study = Study(facts, settings)
+            study = Study(facts)
             for number, part in enumerate(own):
                 part.study, part.joined, part.number = study, joined, number
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Hashable, List, NamedTuple, Optional, Set
 
-from swlink.program.joining import Joined
+from swlink.advice.objects.joining import Joined
 from swlink.program.program import Program
 from swlink.report.kernels import Study
 from swlink.report.tables import Tables

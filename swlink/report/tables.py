@@ -5,7 +5,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Set
 from swlink.elf.record import BLOCK, SLOT, Record
 from swlink.names.demangle import demangle
 from swlink.rewrite.allocate import allocate
-from swlink.rewrite.room import TABLE_FULL, Cap, room_for_table
+from swlink.rewrite.room import TABLE_FULL, Cap, HeapFinder, room_for_table
 from swlink.rewrite.settings import Settings
 from swlink.rewrite.survey import Survey
 
@@ -27,11 +27,13 @@ class _Block:
         self.place: Optional[int] = None
 
 
-def describe_tables(found: Survey, settings: Settings, record: Optional[Record]) -> Tables:
+def describe_tables(
+    found: Survey, settings: Settings, record: Optional[Record], heaps: HeapFinder
+) -> Tables:
     """`found` is a survey with --tables of the code before any patch."""
     if not found.facts or found.obstacle:
         return Tables([], 0, 0)
-    room = room_for_table(found.facts, settings)
+    room = room_for_table(found.facts, heaps, settings.ldm_budget, True)
     allocation = allocate(found, room, settings.prefer)
     # A record with no budget in it may still be of a link that had one.
     if record and record.blocks and allocation.size > len(record.old_table):

@@ -2,16 +2,16 @@
 
 from typing import Dict, Iterator, List, Tuple
 
+from swlink.advice.answers import DMA, FIT, SIDES, WORDS, Answer
+from swlink.advice.facts import MemoryFacts
+from swlink.advice.findings import dma_findings, places_of
+from swlink.advice.fits import DOES_NOT_FIT, FITS, Fit, too_large
+from swlink.advice.hazards import find_hazards
 from swlink.analysis import doubts as reasons
-from swlink.analysis.hazards import find_hazards
 from swlink.analysis.stacks import StackDoubt
-from swlink.memory.facts import MemoryFacts
-from swlink.memory.findings import dma_findings, places_of
 from swlink.names.demangle import plain_name
 from swlink.opcodes.runtime import STDIO
 from swlink.program.program import ANOTHER_FILES, UNDEFINED_CODE, UNDEFINED_DATA
-from swlink.report.answers import DMA, FIT, SIDES, WORDS, Answer
-from swlink.rewrite.fits import DOES_NOT_FIT, FITS, Fit, too_large
 from swlink.system.console import first_few
 
 _MOST_DOUBTS = 5

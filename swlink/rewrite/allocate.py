@@ -5,8 +5,8 @@ from typing import Dict, Hashable, List, NamedTuple, Optional, Sequence, Set, Tu
 from swlink.analysis.facts import Facts
 from swlink.elf.record import BLOCK, SLOT
 from swlink.passes.proposal import Need, Proposal
+from swlink.program.selection import match
 from swlink.rewrite.room import Cap, Room
-from swlink.rewrite.selection import match
 from swlink.rewrite.survey import Survey
 
 

@@ -2,7 +2,7 @@
 
 from typing import Callable, Dict, Optional, Sequence
 
-from swlink.analysis.facts import Facts
+from swlink.analysis.facts import Facts, facts_of
 from swlink.analysis.flow import SWITCH
 from swlink.analysis.jumps import is_case
 from swlink.analysis.routines import Routine
@@ -10,7 +10,6 @@ from swlink.analysis.sources import Value
 from swlink.elf.image import Elf
 from swlink.opcodes.model import Model
 from swlink.program.program import Program
-from swlink.rewrite.survey import facts_of
 from swlink.system.lazy import lazy
 from swlink.verify.claims import ANYTHING, PLAIN, Claims, FunctionClaim, Held, State
 

@@ -3,19 +3,16 @@
 from collections import Counter
 from typing import Dict, List, NamedTuple, Optional
 
-from swlink.analysis.hazards import find_hazards
 from swlink.elf.image import Elf
 from swlink.elf.record import BLOCK, CONSTANT
 from swlink.elf.relocations import GPREL16, GPRELHIGH
-from swlink.memory.findings import dma_findings
 from swlink.names.demangle import demangle
 from swlink.opcodes.store import recorded_models
+from swlink.program.selection import match
 from swlink.rewrite.allocate import allocate, demands_of, names_of
 from swlink.rewrite.apply import Plan, apply_plan, make_plan
 from swlink.rewrite.claims import claims_from
-from swlink.rewrite.fits import overflows, require_declared
 from swlink.rewrite.room import MALLOC_NEEDS_IT, TABLE_FULL, Cap, Room
-from swlink.rewrite.selection import match
 from swlink.rewrite.settings import Settings
 from swlink.rewrite.survey import Survey, without
 from swlink.system.console import counted, first_few
@@ -35,7 +32,8 @@ def rewrite(found: Survey, settings: Settings, room: Room) -> Rewrite:
     """Allocate, apply and check. What is not proved is dropped, and the rest tried again."""
     program = found.program
     dropped: List[str] = []
-    require_declared(found.facts, settings)
+    if found.facts:
+        found.facts.require_stated_names()
     while True:
         allocation = allocate(found, room, settings.prefer)
         plan = make_plan(found, allocation)
@@ -47,13 +45,9 @@ def rewrite(found: Survey, settings: Settings, room: Room) -> Rewrite:
         found = without(found, unproved.keys(), plan.made_by)
         # What the dropped edits kept out may need more than the table has.
         room = room.within(Cap(program.ldm.table_bytes, TABLE_FULL))
-    too_large = overflows(program, found.facts, settings.no_ldm_stack)
-    if settings.strict and (plan.left or too_large):
-        causes = [_left_loads(found, plan)] if plan.left else []
-        raise SwlinkError(f"{program.elf.path}: --strict: " + "; and ".join(causes + too_large))
-    hazards = find_hazards(found.facts) if found.facts else []
-    warnings = [*too_large, *hazards, *found.warnings, *_unknown_preferences(found, settings)]
-    warnings += (it.text for it in dma_findings(found.facts)) if found.facts else ()
+    if settings.strict and plan.left:
+        raise SwlinkError(f"{program.elf.path}: --strict: {_left_loads(found, plan)}")
+    warnings = [*found.warnings, *_unknown_preferences(found, settings)]
     if any(why == MALLOC_NEEDS_IT for _, why in allocation.denied):
         warnings.append(f"--tables moved no data: {MALLOC_NEEDS_IT}")
     if dropped:

@@ -1,13 +1,13 @@
-"""How much of the LDM the table may take."""
+"""How much of the LDM the table may take.
 
-from typing import NamedTuple, Optional
+| static data | table | heap ... free ... stack |
+"""
 
+from typing import Callable, List, Mapping, NamedTuple, Optional
+
+from swlink.analysis.facts import Facts
 from swlink.elf.table import REACH, SLOT_BYTES
-from swlink.memory.facts import MemoryFacts
-from swlink.memory.heap import ALLOCATORS, Heap
-from swlink.program.program import Program
-from swlink.rewrite.fits import Fit, kernel_fits
-from swlink.rewrite.settings import Settings
+from swlink.program.ldm import Ldm
 
 TABLE_FULL = "the table is full"
 OVER_BUDGET = "over --ldm-budget"
@@ -17,7 +17,34 @@ STACK_NEEDS_IT = "the stack needs the rest of the LDM"
 HEAP_NEEDS_IT = "ldm_malloc needs the rest of the LDM"
 MALLOC_NEEDS_IT = "a kernel calls ldm_malloc; pass --heap KERNEL=BYTES, or --ldm-budget"
 # What --tables keeps free, beyond the known part of a stack that has no bound.
-STACK_RESERVE = 8 << 10
+OPEN_STACK_BYTES = 8 << 10
+
+
+class Amount(NamedTuple):
+    """Bytes of the LDM. Without a bound, the part that is known."""
+
+    size: int
+    is_bounded: bool
+
+
+class Reserve(NamedTuple):
+    """What a kernel takes while it runs."""
+
+    stack: Amount
+    heap: Amount
+
+    @property
+    def size(self) -> int:
+        return self.stack.size + self.heap.size
+
+    @property
+    def reason(self) -> str:
+        return HEAP_NEEDS_IT if self.heap.size > self.stack.size else STACK_NEEDS_IT
+
+
+# Each kernel's heap, by its entry. This is all that the link takes from the advice.
+HeapFinder = Callable[[Facts], Mapping[int, Amount]]
+_NOTHING = Amount(0, is_bounded=True)
 
 
 class Cap(NamedTuple):
@@ -27,67 +54,76 @@ class Cap(NamedTuple):
 
 class Room(NamedTuple):
     table: Cap
-    # The cap on a table that holds any data.
+    # The cap on a table that holds any data, and not slots alone.
     with_data: Cap
 
-    def within(self, cap: Optional[Cap]) -> "Room":
-        return Room(tightest(self.table, cap), tightest(self.with_data, cap))
+    def within(self, cap: Cap) -> "Room":
+        return Room(_tightest([self.table, cap]), _tightest([self.with_data, cap]))
 
 
-def tightest(first: Cap, *others: Optional[Cap]) -> Cap:
-    """Of two that are equal, the first is the one to name."""
-    cap = min([first, *filter(None, others)], key=lambda it: it.size // SLOT_BYTES)
-    return Cap(max(cap.size - cap.size % SLOT_BYTES, 0), cap.reason)
+def room_within_reach(ldm: Ldm, budget: Optional[int]) -> Room:
+    caps = [Cap(REACH - ldm.table_start, OUT_OF_REACH)]
+    if budget is not None:
+        caps.insert(0, Cap(budget, OVER_BUDGET))
+    return Room(_tightest(caps), _tightest(caps))
 
 
-def _asked(program: Program, budget: Optional[int]) -> Cap:
-    reach = Cap(REACH - program.ldm.table_start, OUT_OF_REACH)
-    return reach if budget is None else tightest(Cap(budget, OVER_BUDGET), reach)
-
-
-def room_within_reach(program: Program, budget: Optional[int]) -> Room:
-    cap = tightest(_asked(program, budget))
-    return Room(cap, cap)
-
-
-def room_in_table(program: Program, budget: Optional[int]) -> Room:
+def room_in_table(ldm: Ldm, budget: Optional[int]) -> Room:
     """In a table that the user reserved, and that takes its room whatever it holds."""
-    return room_within_reach(program, budget).within(Cap(program.ldm.table_bytes, TABLE_FULL))
+    return room_within_reach(ldm, budget).within(Cap(ldm.table_bytes, TABLE_FULL))
 
 
-def room_for_table(facts: MemoryFacts, settings: Settings, minds_kernels: bool = True) -> Room:
+def room_beside(reserves: List[Reserve], ldm: Ldm, budget: Optional[int]) -> Room:
     """For a table that is yet to be sized."""
-    ldm, budget = facts.program.ldm, settings.ldm_budget
     free = ldm.capacity - ldm.static_bytes
-    cap = data = tightest(_asked(facts.program, budget), Cap(free, LDM_FULL))
-    fits = kernel_fits(facts, settings.no_ldm_stack) if minds_kernels else []
-    # No table can help a kernel that does not fit without one.
-    fitting = [it for it in fits if it.own_bytes <= free]
-    if fitting and budget is None:
-        cap = tightest(cap, *(_beside(it, free) for it in fitting))
-    if settings.tables:
-        if not fits:
-            fits = [
-                Fit(facts.stacks.of(it), Heap(), not settings.no_ldm_stack) for it in facts.roots
-            ]
-        data = tightest(
-            cap, *(_beside(it, free - STACK_RESERVE * it.has_open_stack) for it in fits)
-        )
-        if budget is None and _takes_undeclared_heap(facts):
-            data = Cap(0, MALLOC_NEEDS_IT)
-    return Room(cap, tightest(data, cap))
+    most = room_within_reach(ldm, budget).within(Cap(free, LDM_FULL)).table
+    for_slots, for_data = [most], []
+    for reserve in reserves:
+        left = free - reserve.size
+        # No table can help a kernel that does not fit without one.
+        if left >= 0 and budget is None:
+            for_slots.append(Cap(left, reserve.reason))
+        if not reserve.stack.is_bounded:
+            left -= OPEN_STACK_BYTES
+        for_data.append(Cap(left, reserve.reason))
+    table = _tightest(for_slots)
+    if budget is None and not all(reserve.heap.is_bounded for reserve in reserves):
+        return Room(table, Cap(0, MALLOC_NEEDS_IT))
+    return Room(table, _tightest([table, *for_data]))
 
 
-def _beside(fit: Fit, free: int) -> Cap:
-    is_heap = fit.heap.size > fit.stack_bytes
-    return Cap(free - fit.own_bytes, HEAP_NEEDS_IT if is_heap else STACK_NEEDS_IT)
+def find_reserves(facts: Facts, find_heaps: HeapFinder) -> List[Reserve]:
+    """Of each kernel."""
+    heaps = find_heaps(facts)
+    reserves = []
+    for stack in facts.kernel_stacks:
+        in_ldm = Amount(stack.size, is_bounded=not stack.doubts)
+        if facts.program.job.no_ldm_stack:
+            in_ldm = _NOTHING
+        reserves.append(Reserve(in_ldm, heaps[stack.kernel]))
+    return reserves
 
 
-def _takes_undeclared_heap(facts: MemoryFacts) -> bool:
-    """The allocator's own overhead is not known, so the user must say that the rest may go."""
-    name = facts.program.labels.function
-    allocators = {at for at, it in facts.program.runtime.items() if it.does in ALLOCATORS}
-    reached = facts.graph.reached(facts.entries.kernels)
-    if facts.declared_heaps:
-        return any(heap.cause for heap in facts.heaps.values())
-    return any(it in allocators or "ldm_malloc" in name(it) for it in reached)
+def presumed_reserves(facts: Facts) -> List[Reserve]:
+    """In a file with no kernel, any global function may become one."""
+    if facts.entries.kernels or facts.program.job.no_ldm_stack:
+        return []
+    stacks = map(facts.stacks.of, facts.roots)
+    return [Reserve(Amount(stack.size, not stack.doubts), _NOTHING) for stack in stacks]
+
+
+def room_for_table(
+    facts: Facts, find_heaps: HeapFinder, budget: Optional[int], moves_data: bool
+) -> Room:
+    ldm = facts.program.ldm
+    room = room_beside(find_reserves(facts, find_heaps), ldm, budget)
+    if not moves_data:
+        return Room(room.table, room.table)
+    presumed = room_beside(presumed_reserves(facts), ldm, budget)
+    return Room(room.table, _tightest([room.with_data, presumed.with_data]))
+
+
+def _tightest(caps: List[Cap]) -> Cap:
+    """In whole slots. Of two that are equal, the first is the one to name."""
+    size, reason = min(caps, key=lambda cap: cap.size // SLOT_BYTES)
+    return Cap(max(size - size % SLOT_BYTES, 0), reason)

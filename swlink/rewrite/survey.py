@@ -2,17 +2,16 @@
 
 from typing import AbstractSet, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
-from swlink.analysis.loads import DYNAMIC, GOT, NO_MODEL, NO_RELOCATIONS, Load
+from swlink.analysis.facts import Facts
+from swlink.analysis.loads import DYNAMIC, GOT, NO_RELOCATIONS, Load
 from swlink.elf.record import BLOCK, CONSTANT, DIRECT, Record
-from swlink.memory.facts import MemoryFacts
 from swlink.opcodes.machine import branch_problem
 from swlink.opcodes.model import PRO
 from swlink.passes import constants, direct_call, got_slot, immediate, tables
 from swlink.passes.proposal import Pass, Proposal, Refusal
-from swlink.program.program import Program
-from swlink.rewrite.selection import declared, scope
+from swlink.program.program import NO_MODEL, Program
+from swlink.program.selection import scope
 from swlink.rewrite.settings import Settings
-from swlink.system.errors import SwlinkError
 
 NOT_ON_PRO = "SW26010-Pro has a data cache, so only --patch patches it"
 NOT_CHOSEN = "excluded by --only or --skip"
@@ -31,7 +30,7 @@ PASSES: Sequence[Tuple[Pass, str]] = (
 class Survey(NamedTuple):
     program: Program
     # None where no model fits.
-    facts: Optional[MemoryFacts]
+    facts: Optional[Facts]
     loads: List[Load]
     # Why nothing may be patched.
     obstacle: Optional[str]
@@ -42,33 +41,12 @@ class Survey(NamedTuple):
     warnings: List[str]
 
 
-def require_model(program: Program, isa: Optional[str]) -> None:
-    code = program.code
-    # Without relocations, only a model can tell whether there are loads.
-    if not program.model and (code.sites or (code.spans and not program.elf.has_kept_relocations)):
-        cause = f"--isa {isa} does not decode its slave code" if isa else NO_MODEL
-        raise SwlinkError(f"{program.elf.path}: {cause}; pass its --slave-cc, or the right --isa")
-
-
-def facts_of(
-    program: Program, settings: Settings = Settings(), kernel_names: Sequence[str] = ()
-) -> Optional[MemoryFacts]:
-    if not program.listing:
-        return None
-    stacks, heaps = (declared(program, needs) for needs in (settings.stack, settings.heap))
-    return MemoryFacts(
-        program, program.listing, kernel_names, stacks, heaps, not settings.no_ldm_stack
-    )
-
-
 def survey(
     program: Program,
-    facts: Optional[MemoryFacts],
+    facts: Optional[Facts],
     settings: Settings,
     obstacle: Optional[str] = None,
 ) -> Survey:
-    if settings.isa:
-        require_model(program, settings.isa)
     loads = (
         facts.loads if facts else [Load(it, None, GOT, None, NO_MODEL) for it in program.code.sites]
     )
@@ -123,7 +101,6 @@ def as_before(settings: Settings, record: Optional[Record]) -> Settings:
     return settings._replace(
         relax=settings.relax or DIRECT in made_by,
         tables=settings.tables or not made_by.isdisjoint((BLOCK, CONSTANT)),
-        ldm_base=record.ldm_base if record and settings.ldm_base is None else settings.ldm_base,
         patch=True,
     )
 

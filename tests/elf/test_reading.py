@@ -4,12 +4,14 @@ from contextlib import suppress
 
 import pytest
 
+from swlink.cli import adviser
 from swlink.elf.archive import Archive
 from swlink.elf.image import Elf
 from swlink.elf.relocations import read_relocations
 from swlink.elf.symbols import Symbols
 from swlink.link.toolchain import Toolchain
 from swlink.opcodes.store import recorded_models
+from swlink.program.job import Job
 from swlink.report.collect import collect, study_objects
 from swlink.report.document import document
 from swlink.report.style import View
@@ -139,8 +141,15 @@ def test_mutated_files_are_handled_or_refused(path, tmp_path, seed):
             (tmp_path / "mutant").unlink(missing_ok=True)
             (tmp_path / "mutant").write_bytes(data)
             with suppress(SwlinkError):
-                found = collect(str(tmp_path / "mutant"), options, lambda: toolchain.models(False))
-                study_objects([found], options)
+                found = collect(
+                    str(tmp_path / "mutant"),
+                    options,
+                    Job(),
+                    None,
+                    adviser.heaps,
+                    lambda: toolchain.models(False),
+                )
+                study_objects([found], Job())
                 render(found, document(found, True), View(False, True, True, True))
                 found.answers(with_types=True)
                 reported += 1

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections import Counter
 
-from swlink.rewrite.survey import facts_of
+from swlink.analysis.facts import facts_of
 from tests.real_code.cases import CASES, run_cases, run_edges
 from tests.real_code.core import DONE, POISON, Core
 from tests.soundness.witness import Witness

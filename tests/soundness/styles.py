@@ -1,6 +1,6 @@
 """The kernels of fixtures/programs/styles, each against its whole trace."""
 
-from swlink.rewrite.survey import facts_of
+from swlink.report.executable import memory_facts as facts_of
 from tests.soundness.traffic import Traffic
 from tests.soundness.trial import witness
 from tests.support.inprocess import open_program

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 import pytest
 
 from swlink.analysis import calls, routines, values
-from swlink.rewrite.survey import facts_of
+from swlink.report.executable import memory_facts as facts_of
 from tests.soundness import idioms
 from tests.soundness.trial import prepare, try_program
 from tests.support.inprocess import open_program

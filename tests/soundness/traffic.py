@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from swlink.memory.heap import ALLOCATORS
+from swlink.advice.heap import ALLOCATORS
 from swlink.opcodes.runtime import FREE, GET, PUT
 from swlink.report.accesses import find_rows
 

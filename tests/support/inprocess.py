@@ -1,12 +1,13 @@
 """The product's passes without a process around them, for tests that try thousands of files."""
 
+from swlink.analysis.facts import facts_of
 from swlink.elf.image import Elf
 from swlink.opcodes.store import recorded_models
 from swlink.program.program import Program
 from swlink.rewrite.pipeline import rewrite
 from swlink.rewrite.room import room_in_table
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.survey import facts_of, survey
+from swlink.rewrite.survey import survey
 from tests.support.reencode import to_sunway
 
 SOURCE = """
@@ -37,4 +38,4 @@ def open_program(data):
 def patch(data, **options):
     program, settings = open_program(data), Settings(**options)
     found = survey(program, facts_of(program), settings)
-    return rewrite(found, settings, room_in_table(program, None))
+    return rewrite(found, settings, room_in_table(program.ldm, None))

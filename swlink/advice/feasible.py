@@ -2,13 +2,13 @@
 
 from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
 
+from swlink.advice import targets as to
+from swlink.advice.contexts import Context
+from swlink.advice.pointers import Pointers
 from swlink.analysis import sources
 from swlink.analysis.flow import SWITCH
 from swlink.analysis.routines import Call
 from swlink.analysis.sources import NUMBER, Source
-from swlink.memory import targets as to
-from swlink.memory.contexts import Context
-from swlink.memory.pointers import Pointers
 from swlink.opcodes.instruction import CONDITIONAL
 from swlink.system.graphs import reachable
 

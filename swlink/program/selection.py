@@ -6,8 +6,8 @@ from typing import Callable, Dict, Iterable, List, NamedTuple, Sequence, Set
 
 from swlink.names.demangle import PREFIX, demangle, run_demangler, without_prefix
 from swlink.names.remangle import outline
+from swlink.program.job import StatedSize
 from swlink.program.program import Program
-from swlink.rewrite.settings import StatedSize
 from swlink.system.errors import SwlinkError
 
 

@@ -3,8 +3,8 @@
 from itertools import product
 from typing import Dict, FrozenSet, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from swlink.program import types
-from swlink.program.types import Member, Type
+from swlink.advice.types import model as types
+from swlink.advice.types.model import Member, Type
 
 _MOST_MEMBERS = 24
 Pairs = FrozenSet[Tuple[Type, Type]]

@@ -3,7 +3,7 @@
 import os
 from typing import Dict, Iterable, List, NamedTuple
 
-from swlink.memory.facts import MemoryFacts
+from swlink.advice.facts import MemoryFacts
 from swlink.names.demangle import plain_name
 from swlink.program.program import Program
 

@@ -6,16 +6,16 @@ uses only values that come through registers, constants, and variables whose add
 
 from typing import Dict, Iterator, List, Optional, Set, Tuple
 
+from swlink.advice import targets as to
+from swlink.advice.contexts import Context
+from swlink.advice.origins import Origins
+from swlink.advice.pointers import Pointers
+from swlink.advice.types import model as types
 from swlink.analysis import sources
 from swlink.analysis.routines import Call, Routine
 from swlink.analysis.sources import FRAME, Source, Value
-from swlink.memory import targets as to
-from swlink.memory.contexts import Context
-from swlink.memory.origins import Origins
-from swlink.memory.pointers import Pointers
 from swlink.opcodes.instruction import ADD, OFFSET, RESULT, SP
 from swlink.opcodes.runtime import ALLOCATE
-from swlink.program import types
 from swlink.system.graphs import reachable
 
 # None stands for whatever memory may hold.

@@ -3,16 +3,16 @@
 from itertools import chain
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set
 
+from swlink.advice import targets as to
+from swlink.advice.buffers import Buffer, buffers_at
+from swlink.advice.descriptors import Descriptors
+from swlink.advice.effects import Transfer, transfers
+from swlink.advice.feasible import Feasible
+from swlink.advice.origins import Origins
+from swlink.advice.pointers import Pointers
+from swlink.advice.targets import LOCAL, MAIN, UNKNOWN, Target
 from swlink.analysis import sources
 from swlink.analysis.sources import Value
-from swlink.memory import targets as to
-from swlink.memory.buffers import Buffer, buffers_at
-from swlink.memory.descriptors import Descriptors
-from swlink.memory.effects import Transfer, transfers
-from swlink.memory.feasible import Feasible
-from swlink.memory.origins import Origins
-from swlink.memory.pointers import Pointers
-from swlink.memory.targets import LOCAL, MAIN, UNKNOWN, Target
 from swlink.program.program import UNDEFINED_DATA
 
 _EXCHANGE = (

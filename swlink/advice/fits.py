@@ -2,15 +2,13 @@
 
 from typing import List, NamedTuple, Optional
 
+from swlink.advice.facts import MemoryFacts
+from swlink.advice.heap import Heap
 from swlink.analysis.stacks import Stack
-from swlink.memory.facts import MemoryFacts
-from swlink.memory.heap import Heap
 from swlink.names.demangle import demangle
 from swlink.names.launches import PROXY_TITLE, is_launch_code
 from swlink.program.ldm import CORES, Ldm
 from swlink.program.program import Program
-from swlink.rewrite.selection import require_known
-from swlink.rewrite.settings import Settings
 from swlink.system.console import first_few
 
 FITS, MAY_FIT, DOES_NOT_FIT = "fits", "may fit", "does not fit"
@@ -44,17 +42,6 @@ class Fit(NamedTuple):
 
 def kernel_fits(facts: MemoryFacts, no_ldm_stack: bool) -> List[Fit]:
     return [Fit(it, facts.heaps[it.kernel], not no_ldm_stack) for it in facts.kernel_stacks]
-
-
-def require_declared(facts: Optional[MemoryFacts], settings: Settings) -> None:
-    """Not in a link's first round, which may lack a function that the last has."""
-    if facts and (settings.stack or settings.heap):
-        functions = facts.program.function_addresses
-        kernels = (
-            it for it in functions if not facts.entries.kernels.keys().isdisjoint(functions[it])
-        )
-        require_known("--stack", [it.name for it in settings.stack], "slave function", functions)
-        require_known("--heap", [it.name for it in settings.heap], "kernel", kernels)
 
 
 def static_overflows(program: Program) -> List[str]:

@@ -2,8 +2,8 @@
 
 from typing import List, NamedTuple, Optional, Tuple
 
-from swlink.program import types
-from swlink.program.types import Type
+from swlink.advice.types import model as types
+from swlink.advice.types.model import Type
 
 _INDEX = "[...]"
 

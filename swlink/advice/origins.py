@@ -2,17 +2,17 @@
 
 from typing import Dict, List, NamedTuple, Optional, Set, Tuple
 
+from swlink.advice import targets as to
+from swlink.advice.contexts import Context
+from swlink.advice.paths import Named, Step, spell_path
+from swlink.advice.pointers import Pointers
+from swlink.advice.types import model as types
+from swlink.advice.types.locals import Local, Locals, Place
 from swlink.analysis import sources
 from swlink.analysis.routines import Routine
 from swlink.analysis.sources import Source, Value
-from swlink.memory import targets as to
-from swlink.memory.contexts import Context
-from swlink.memory.paths import Named, Step, spell_path
-from swlink.memory.pointers import Pointers
 from swlink.names.demangle import plain_name, without_prefix
 from swlink.opcodes.instruction import RESULT, SELECT
-from swlink.program import types
-from swlink.program.locals import Local, Locals, Place
 
 _LONGEST_TRAIL = 200
 _UNNAMED = {to.STACK: "a buffer on the stack", to.HEAP: "a block from ldm_malloc"}

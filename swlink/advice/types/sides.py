@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import Any, Dict, List
 
-from swlink.memory.facts import MemoryFacts
-from swlink.program import types
+from swlink.advice.facts import MemoryFacts
+from swlink.advice.types import model as types
+from swlink.advice.types.model import Type, attribute
 from swlink.program.dwarf import is_type_unit
-from swlink.program.types import Type, attribute
 
 WITH_G = "compile both sides with -g (not -g1)"
 # Different lambdas bear the same name.

@@ -3,9 +3,9 @@
 from bisect import bisect_right
 from typing import Dict, List, Optional, Tuple
 
+from swlink.advice.targets import GLOBAL, LDM, NUMBERS, Region, Target, number
 from swlink.analysis.sources import FAR
 from swlink.elf.image import SHF_WRITE
-from swlink.memory.targets import GLOBAL, LDM, NUMBERS, Region, Target, number
 from swlink.program.program import Program
 
 _FARTHEST = 1 << 48

@@ -6,7 +6,7 @@ A value is a set of targets. A number is a target too, since lengths are followe
 import operator
 from typing import Callable, Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Set, Tuple
 
-from swlink.memory.contexts import Context
+from swlink.advice.contexts import Context
 
 # The memories.
 LOCAL, MAIN, UNKNOWN = "local", "main", "unknown"

@@ -7,14 +7,10 @@ has grown. Stores and the runtime's calls are evaluated from the start, since an
 from collections import deque
 from typing import Callable, Deque, Dict, Hashable, Iterable, Iterator, List, Optional, Set, Tuple
 
-from swlink.analysis import sources
-from swlink.analysis.facts import Facts
-from swlink.analysis.routines import Call
-from swlink.analysis.sources import Source, Value
-from swlink.memory import targets as to
-from swlink.memory.cells import POINTER_BYTES, Cells, Span, as_read, span_of
-from swlink.memory.contexts import Caller, Context, Contexts
-from swlink.memory.targets import (
+from swlink.advice import targets as to
+from swlink.advice.cells import POINTER_BYTES, Cells, Span, as_read, span_of
+from swlink.advice.contexts import Caller, Context, Contexts
+from swlink.advice.targets import (
     ANY_NUMBER,
     ANYWHERE,
     FROM_HOST,
@@ -24,7 +20,11 @@ from swlink.memory.targets import (
     Target,
     Targets,
 )
-from swlink.memory.variables import Variables
+from swlink.advice.variables import Variables
+from swlink.analysis import sources
+from swlink.analysis.facts import Facts
+from swlink.analysis.routines import Call
+from swlink.analysis.sources import Source, Value
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes import runtime
 

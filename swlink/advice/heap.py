@@ -3,14 +3,14 @@
 from heapq import heappop, heappush
 from typing import Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
 
+from swlink.advice import targets as to
+from swlink.advice.contexts import Context
+from swlink.advice.direct import Direct
+from swlink.advice.origins import Origins
+from swlink.advice.pointers import Pointers
+from swlink.advice.targets import Region
 from swlink.analysis.routines import Call
 from swlink.analysis.sources import Value
-from swlink.memory import targets as to
-from swlink.memory.contexts import Context
-from swlink.memory.direct import Direct
-from swlink.memory.origins import Origins
-from swlink.memory.pointers import Pointers
-from swlink.memory.targets import Region
 from swlink.opcodes import runtime
 from swlink.system.graphs import reachable
 

@@ -2,16 +2,16 @@
 
 from typing import Iterable, Iterator, NamedTuple, Optional, Set
 
+from swlink.advice import targets as to
+from swlink.advice.cells import POINTER_BYTES, span_of
+from swlink.advice.contexts import Context, Contexts
+from swlink.advice.descriptors import Descriptors
+from swlink.advice.pointers import Pointers
+from swlink.advice.targets import ANY_NUMBER, ANYWHERE, LOCAL, Target
 from swlink.analysis import sources
 from swlink.analysis.facts import Facts
 from swlink.analysis.routines import Call
 from swlink.analysis.sources import Value
-from swlink.memory import targets as to
-from swlink.memory.cells import POINTER_BYTES, span_of
-from swlink.memory.contexts import Context, Contexts
-from swlink.memory.descriptors import Descriptors
-from swlink.memory.pointers import Pointers
-from swlink.memory.targets import ANY_NUMBER, ANYWHERE, LOCAL, Target
 from swlink.opcodes import runtime
 from swlink.opcodes.instruction import DMA, FIRST_FLOAT
 

@@ -5,10 +5,10 @@ Compilers build it with masks and shifts, so the direction is known where the le
 
 from typing import Callable, Dict, NamedTuple, Optional, Set, Tuple
 
+from swlink.advice.targets import EXACT
 from swlink.analysis import sources
 from swlink.analysis.sources import Source, Value
 from swlink.analysis.values import Values
-from swlink.memory.targets import EXACT
 from swlink.opcodes.instruction import SELECT
 from swlink.opcodes.table import DescriptorField
 from swlink.program.code import Listing

@@ -1,37 +1,30 @@
 """The facts of the analysis, and those that need to know where pointers point."""
 
-from typing import Dict, List, Mapping, Sequence, Set
+from typing import Dict, List, Set
 
+from swlink.advice.dma import Checked, check_transfers
+from swlink.advice.effects import follow_pointers
+from swlink.advice.heap import ALLOCATORS, LONG_JUMP, NOT_SEEN, Heap, Heaps
+from swlink.advice.origins import Origins
+from swlink.advice.pointers import Pointers
+from swlink.advice.types.locals import Locals
+from swlink.advice.types.model import Types
 from swlink.analysis import doubts as reasons
 from swlink.analysis.calls import UNWINDER
 from swlink.analysis.facts import Facts
 from swlink.analysis.stacks import Stack, Stacks
-from swlink.memory.dma import Checked, check_transfers
-from swlink.memory.effects import follow_pointers
-from swlink.memory.heap import ALLOCATORS, LONG_JUMP, NOT_SEEN, Heap, Heaps
-from swlink.memory.origins import Origins
-from swlink.memory.pointers import Pointers
 from swlink.opcodes.runtime import GET, PUT
-from swlink.program.code import Listing
-from swlink.program.locals import Locals
-from swlink.program.program import Program
-from swlink.program.types import Types
+from swlink.program.selection import declared
 from swlink.system.graphs import reachable
 from swlink.system.lazy import lazy
 
 
 class MemoryFacts(Facts):
-    def __init__(
-        self,
-        program: Program,
-        listing: Listing,
-        kernel_names: Sequence[str] = (),
-        declared_stacks: Mapping[int, int] = {},
-        declared_heaps: Mapping[int, int] = {},
-        is_stack_in_ldm: bool = True,
-    ) -> None:
-        super().__init__(program, listing, kernel_names, declared_stacks)
-        self.declared_heaps, self._is_stack_in_ldm = declared_heaps, is_stack_in_ldm
+    def __init__(self, facts: Facts) -> None:
+        vars(self).update(vars(facts))
+        program = facts.program
+        self.declared_heaps = declared(program, program.job.heap)
+        self._is_stack_in_ldm = not program.job.no_ldm_stack
         self.types = Types(program.debug)
         self.locals = Locals(program.debug, self.types)
 

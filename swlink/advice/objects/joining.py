@@ -6,17 +6,17 @@ import zlib
 from bisect import bisect_right
 from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
+from swlink.advice.objects import writing
+from swlink.advice.objects.placing import Definition, Merged, Placement, Spot
+from swlink.advice.objects.writing import Output
 from swlink.elf import relocations as rela
-from swlink.elf import writing
 from swlink.elf.image import SHF_ALLOC, SHF_WRITE, Elf
 from swlink.elf.symbols import STB_LOCAL, STT_FILE, STT_SECTION
 from swlink.elf.table import REACH
-from swlink.elf.writing import Output
 from swlink.names.aliases import resolve
 from swlink.names.demangle import PREFIX, run_demangler
 from swlink.opcodes.machine import Machine
 from swlink.program.code import Relocation
-from swlink.program.placing import Definition, Merged, Placement, Spot
 from swlink.program.program import ANOTHER_FILES, UNDEFINED_DATA
 from swlink.system.errors import SwlinkError
 

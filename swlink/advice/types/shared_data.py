@@ -3,14 +3,14 @@
 from itertools import product
 from typing import Any, Callable, Dict, Iterator, List, Optional, Set
 
+from swlink.advice.answers import TYPES, Answer
+from swlink.advice.facts import MemoryFacts
+from swlink.advice.types import model as types
+from swlink.advice.types.layouts import clash, difference, layouts
+from swlink.advice.types.model import Member, Type, attribute, is_fortran, tag, within
+from swlink.advice.types.sides import WITH_G, Sides, is_the_systems, structs_by_name
 from swlink.elf.symbols import STB_LOCAL
-from swlink.memory.facts import MemoryFacts
 from swlink.names.demangle import PREFIX, demangle
-from swlink.program import types
-from swlink.program.types import Member, Type, attribute, is_fortran, tag, within
-from swlink.report.answers import TYPES, Answer
-from swlink.report.layouts import clash, difference, layouts
-from swlink.report.sides import WITH_G, Sides, is_the_systems, structs_by_name
 
 # The different layouts of each COMMON block, by its symbol.
 Commons = Dict[str, List[List[Member]]]

@@ -2,8 +2,8 @@
 
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
+from swlink.advice.types.model import Type, Types, attribute, tag
 from swlink.program.dwarf import Debug
-from swlink.program.types import Type, Types, attribute, tag
 from swlink.system.lazy import lazy
 
 _SCOPES = ("lexical_block", "inlined_subroutine", "GNU_formal_parameter_pack")

@@ -2,7 +2,7 @@
 
 from typing import Dict, NamedTuple, Optional, Set, Tuple
 
-from swlink.memory.targets import ANY_NUMBER, NUMBERS, Region, Target, Targets, widened
+from swlink.advice.targets import ANY_NUMBER, NUMBERS, Region, Target, Targets, widened
 
 POINTER_BYTES = 8
 

@@ -2,13 +2,13 @@
 
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
 
+from swlink.advice import targets as to
+from swlink.advice.contexts import Context
+from swlink.advice.formed import is_access
+from swlink.advice.pointers import Pointers
 from swlink.analysis import sources
 from swlink.analysis.routines import Routine
 from swlink.analysis.sources import Source, Value
-from swlink.memory import targets as to
-from swlink.memory.contexts import Context
-from swlink.memory.formed import is_access
-from swlink.memory.pointers import Pointers
 from swlink.opcodes.instruction import LOAD, SP, STORE
 from swlink.system.graphs import reachable
 

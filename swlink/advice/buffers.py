@@ -2,12 +2,12 @@
 
 from typing import List, NamedTuple, Set
 
-from swlink.memory import targets as to
-from swlink.memory.contexts import Context
-from swlink.memory.effects import Transfer
-from swlink.memory.origins import Origins
-from swlink.memory.pointers import Pointers
-from swlink.memory.targets import Target
+from swlink.advice import targets as to
+from swlink.advice.contexts import Context
+from swlink.advice.effects import Transfer
+from swlink.advice.origins import Origins
+from swlink.advice.pointers import Pointers
+from swlink.advice.targets import Target
 from swlink.names.demangle import plain_name
 from swlink.system.graphs import reachable
 

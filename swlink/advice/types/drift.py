@@ -3,15 +3,22 @@
 from itertools import product
 from typing import Any, Iterator, List
 
-from swlink.memory.facts import MemoryFacts
+from swlink.advice.answers import TYPES, Answer
+from swlink.advice.facts import MemoryFacts
+from swlink.advice.types import model as types
+from swlink.advice.types.layouts import difference, layouts
+from swlink.advice.types.model import Type, tag, within
+from swlink.advice.types.shared_data import compare_data
+from swlink.advice.types.sides import (
+    LAMBDA,
+    WITH_G,
+    Sides,
+    has_types,
+    is_the_systems,
+    structs_by_name,
+)
 from swlink.names.demangle import demangle, without_prefix
-from swlink.program import types
 from swlink.program.dwarf import DAMAGED
-from swlink.program.types import Type, tag, within
-from swlink.report.answers import TYPES, Answer
-from swlink.report.layouts import difference, layouts
-from swlink.report.shared_data import compare_data
-from swlink.report.sides import LAMBDA, WITH_G, Sides, has_types, is_the_systems, structs_by_name
 
 _WHOLE_CLASSES = "compile both sides with -femit-class-debug-always"
 _RENAME = "if the sides do not share it, rename one"

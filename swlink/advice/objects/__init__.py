@@ -1,0 +1,1 @@
+"""Objects, linked in memory, so that the analyses see one kind of file."""

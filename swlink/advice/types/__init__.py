@@ -1,0 +1,1 @@
+"""Types from the debug information, and how those of the two sides differ."""
