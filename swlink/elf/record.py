@@ -8,10 +8,13 @@ import hashlib
 import json
 import struct
 import zlib
-from typing import Any, Dict, List, NamedTuple, Optional, Tuple
+from array import array
+from itertools import accumulate
+from typing import Any, Dict, List, NamedTuple, Optional
 
 from swlink.elf.image import HEADER_BYTES, LAYOUTS, Elf, Section
 from swlink.system.errors import SwlinkError
+from swlink.system.files import Piece
 
 SECTION, FORMAT = ".swlink", 1
 # What made an edit.
@@ -22,9 +25,12 @@ _LARGEST_TEXT = 1 << 28
 _MOST_SECTIONS_IN_HEADER = 0xFF00
 
 
-class Edit(NamedTuple):
-    old_word: int
-    made_by: str
+class Undone(NamedTuple):
+    """The file before the patch."""
+
+    elf: Elf
+    # Whether it is that to the byte, which `strip` prevents.
+    is_exact: bool
 
 
 class Copy(NamedTuple):
@@ -36,7 +42,9 @@ class Copy(NamedTuple):
 
 
 class Record(NamedTuple):
-    edits: Dict[int, Edit]
+    # By the address of each edit.
+    old_words: Dict[int, int]
+    made_by: Dict[int, str]
     blocks: List[Copy]
     ldm_base: int
     # The table's address, and its bytes before the patch.
@@ -72,17 +80,23 @@ def read_record(elf: Elf) -> Optional[Record]:
             raise SwlinkError(f"{elf.path}: patched by a newer swlink; upgrade this one")
         text = zlib.decompressobj().decompress(data[_HEAD.size :], _LARGEST_TEXT)
         return _parse(json.loads(text))
-    except (struct.error, zlib.error, ValueError, TypeError, KeyError, RecursionError):
+    except (
+        struct.error,
+        zlib.error,
+        ValueError,
+        TypeError,
+        KeyError,
+        OverflowError,
+        RecursionError,
+    ):
         raise elf.damaged(f"its record of edits, section {SECTION}, cannot be read") from None
 
 
 def _parse(fields: Dict[str, Any]) -> Record:
-    edits, address = {}, 0
-    for step, word, made_by in zip(fields["steps"], fields["old_words"], fields["passes"]):
-        address += int(step)
-        edits[address] = Edit(int(word) & 0xFFFFFFFF, str(made_by))
+    addresses = list(accumulate(map(int, fields["steps"])))
     return Record(
-        edits,
+        dict(zip(addresses, array("I", fields["old_words"]))),
+        dict(zip(addresses, map(str, fields["passes"]))),
         [Copy(*map(int, block)) for block in fields["blocks"]],
         int(fields["ldm_base"]),
         int(fields["table"]),
@@ -101,12 +115,12 @@ def _encoded(record: Record) -> bytes:
     fields = {
         name: value.hex() if isinstance(value, bytes) else value
         for name, value in record._asdict().items()
-        if name != "edits"
+        if name != "made_by"
     }
-    addresses = sorted(record.edits)
+    addresses = sorted(record.old_words)
     fields["steps"] = [this - last for last, this in zip([0, *addresses], addresses)]
-    fields["old_words"] = [record.edits[address].old_word for address in addresses]
-    fields["passes"] = [record.edits[address].made_by for address in addresses]
+    fields["old_words"] = [record.old_words[address] for address in addresses]
+    fields["passes"] = [record.made_by[address] for address in addresses]
     text = json.dumps(fields, separators=(",", ":"), sort_keys=True)
     return _HEAD.pack(_MAGIC, FORMAT) + zlib.compress(text.encode(), 3)
 
@@ -141,33 +155,46 @@ def _change(data: bytearray, offset: int, **fields: object) -> None:
     data[place] = LAYOUTS.Elf_Shdr.build(header)
 
 
-def undo(elf: Elf, record: Record) -> Tuple[Elf, bool]:
-    """The file before the patch, and whether it is that to the byte, which `strip` prevents."""
-    data = bytearray(elf.data)
-    placed = 0
-    for code in elf.slave_sections:
-        start, end, shift = code.address, code.end - 3, code.offset - code.address
-        for address, edit in record.edits.items():
-            if start <= address < end:
-                struct.pack_into("<I", data, address + shift, edit.old_word)
-                placed += 1
+def with_words(elf: Elf, changes: Dict[int, int]) -> List[Piece]:
+    """The sections of slave code, with other words at some addresses."""
+    pieces, changed = [], 0
+    for section in elf.slave_sections:
+        words = array("I", bytes(elf.contents(section)[: section.size & ~3]))
+        start, stop = section.address, section.end - 3
+        for address, word in changes.items():
+            if start <= address < stop:
+                words[(address - start) >> 2] = word
+                changed += 1
+        pieces.append(Piece(section.offset, words.tobytes()))
+    if changed != len(changes):
+        raise elf.damaged("its record of edits does not fit its sections")
+    return pieces
+
+
+def old_pieces(elf: Elf, record: Record) -> List[Piece]:
+    """The slave code, the table and the build-id, as they were before the patch."""
+    pieces = with_words(elf, record.old_words)
     home = elf.holding(record.table) if elf.read(record.table, len(record.old_table)) else None
-    if placed != len(record.edits) or (record.old_table and not home):
+    if record.old_table and not home:
         raise elf.damaged("its record of edits does not fit its sections")
     if home:
-        start = home.offset + record.table - home.address
-        data[start : start + len(record.old_table)] = record.old_table
+        pieces.append(Piece(home.offset + record.table - home.address, record.old_table))
     start, end = elf.build_id() or (0, 0)
     if end - start == len(record.old_build_id):
-        data[start:end] = record.old_build_id
+        pieces.append(Piece(start, record.old_build_id))
+    return pieces
 
-    body = memoryview(data)[HEADER_BYTES : record.old_size]
-    is_exact = zlib.crc32(body, zlib.crc32(record.old_header)) == record.old_checksum
-    body.release()
+
+def undo(elf: Elf, record: Record) -> Undone:
+    data = bytearray(elf.data)
+    for offset, old in old_pieces(elf, record):
+        data[offset : offset + len(old)] = old
+    with memoryview(data)[HEADER_BYTES : record.old_size] as body:
+        is_exact = zlib.crc32(body, zlib.crc32(record.old_header)) == record.old_checksum
     section = _section(elf)
     if is_exact:
         data[:HEADER_BYTES] = record.old_header
         del data[record.old_size :]
     elif section:
         _change(data, elf.header.e_shoff + section.number * LAYOUTS.Elf_Shdr.sizeof(), sh_size=0)
-    return Elf(elf.path, memoryview(data)), is_exact
+    return Undone(Elf(elf.path, memoryview(data)), is_exact)

@@ -1,6 +1,7 @@
 """Relocation sections, as columns. The type numbers are Alpha's, plus Sunway's two for the LDM."""
 
-from typing import AbstractSet, Dict, Iterator, List, NamedTuple, Sequence, Tuple
+from itertools import compress
+from typing import AbstractSet, Dict, Iterable, Iterator, List, NamedTuple, Sequence, Tuple
 
 from swlink.elf.image import SHF_ALLOC, SHT_RELA, Elf, Section
 
@@ -30,6 +31,15 @@ class Relocations(NamedTuple):
     def row(self, number: int) -> Tuple[int, int, int, int]:
         return self.offsets[number], self.kinds[number], self.symbols[number], self.addends[number]
 
+    def of_kinds(self, kinds: Iterable[int]) -> "Relocations":
+        return self._chosen(bytes(map(frozenset(kinds).__contains__, self.kinds)))
+
+    def without(self, kinds: Iterable[int]) -> "Relocations":
+        return self.of_kinds(set(self.kinds).difference(kinds))
+
+    def _chosen(self, is_chosen: bytes) -> "Relocations":
+        return Relocations(*(list(compress(column, is_chosen)) for column in self))
+
     def calls(self, number: int) -> List[int]:
         """The instructions that call the symbol of a row."""
         found = [self.offsets[number]] if self.kinds[number] in BRANCHES else []
@@ -52,6 +62,17 @@ def read_relocations(elf: Elf, section: Section) -> Relocations:
     data = elf.table(section, 24)
     halves = data.cast("I")
     return Relocations(data.cast("Q")[::3], halves[2::6], halves[3::6], data.cast("q")[2::3])
+
+
+def slave_relocations(elf: Elf) -> Relocations:
+    """Of all the slave code of a linked file."""
+    columns: List[List[int]] = [[], [], [], []]
+    tables = relocation_sections(elf)
+    for section in elf.slave_sections:
+        for table in tables.get(section.number, ()):
+            for column, more in zip(columns, read_relocations(elf, table)):
+                column += more
+    return Relocations(*columns)
 
 
 def self_relative(elf: Elf) -> Iterator[int]:

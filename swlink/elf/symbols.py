@@ -73,6 +73,13 @@ class Symbols:
             return self._elf.section_at(self._large_homes[index])
         return self._elf.section_at(home) if SHN_UNDEF < home < SHN_LORESERVE else None
 
+    def home(self, index: int) -> Optional[Section]:
+        """The section that it points into or ends, whatever section it claims."""
+        claimed, value = self.section(index), self.values[index]
+        if self.kind(index) == STT_TLS or (claimed and claimed.address <= value <= claimed.end):
+            return claimed
+        return self._elf.holding(value) or self._elf.holding(value - 1) or claimed
+
     def find(self, name: str) -> Optional[int]:
         """The defined symbol with this name."""
         return next(filter(self.is_defined, self.named([name])), None)
@@ -100,6 +107,13 @@ class Symbols:
 
     def defined_globals(self) -> List[int]:
         return list(compress(count(self.first_global), self._homes[self.first_global :]))
+
+    def pointing_into(self, sections: Sequence[Section]) -> List[int]:
+        """By value, so absolute ones too. The address just past a section counts."""
+        start = min((section.address for section in sections), default=0)
+        end = max((section.end for section in sections), default=0)
+        near = compress(count(), map(range(start, end + 1).__contains__, self.values))
+        return [index for index in near if self.home(index) in sections]
 
     def inside(self, sections: Sequence[Section]) -> List[int]:
         numbers = {section.number for section in sections}

@@ -7,18 +7,26 @@ import pkgutil
 import shutil
 import stat
 import tempfile
-from contextlib import contextmanager, suppress
-from typing import IO, Dict, Iterator, Optional
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, Dict, Iterator, NamedTuple, Optional
 
 from swlink.system.errors import SwlinkError
-from swlink.system.process import signals_held
+from swlink.system.signals import cleaning_up, signals_held
 
+_CHUNK = 1 << 16
 _FIXES = {
     errno.ENOSPC: "free some space",
     errno.EDQUOT: "free some of your quota",
     errno.EFBIG: "raise the file size limit (ulimit -f)",
     errno.EACCES: "check the permissions",
 }
+
+
+class Piece(NamedTuple):
+    """Some bytes of a file."""
+
+    offset: int
+    data: bytes
 
 
 @contextmanager
@@ -76,18 +84,17 @@ def map_file(path: str) -> memoryview:
 def scratch_folder(beside: Optional[str] = None, keep: bool = False) -> Iterator[str]:
     """A private folder. Beside an output, a rename from it stays on one file system."""
     parent = None if beside is None or is_special(beside) else os.path.dirname(beside)
-    folder = None
-    try:
+    with ExitStack() as cleanups:
         with explained(beside or "TMPDIR", "write"), signals_held():
             folder = tempfile.mkdtemp(prefix=".swlink-", dir=os.curdir if parent == "" else parent)
             if parent is not None:
                 # Spelled as the user spelled it, so that cutting it out gives the user's path.
                 folder = os.path.join(parent, os.path.basename(folder))
+            if not keep:
+                cleanups.enter_context(
+                    cleaning_up(lambda: shutil.rmtree(folder, ignore_errors=True))
+                )
         yield folder
-    finally:
-        if folder and not keep:
-            with signals_held():
-                shutil.rmtree(folder, ignore_errors=True)
 
 
 def is_special(path: str) -> bool:
@@ -118,6 +125,16 @@ def write_file(path: str, data: memoryview, like: Optional[str] = None) -> None:
             if like is not None:
                 _copy_identity(like, finished)
         move_into_place(finished, target)
+
+
+def write_changes(path: str, old: memoryview, new: memoryview) -> None:
+    """Into a file that holds `old`. Little of a large program changes, and disks may be remote."""
+    with open(path, "r+b") as file:
+        for start in range(0, len(new), _CHUNK):
+            chunk = bytes(new[start : start + _CHUNK])
+            if chunk != bytes(old[start : start + _CHUNK]):
+                file.seek(start)
+                file.write(chunk)
 
 
 def _copy_identity(source: str, copy: str) -> None:

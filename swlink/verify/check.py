@@ -1,23 +1,26 @@
 """Verify a file: find its old code, and check every difference."""
 
 from functools import partial
-from itertools import compress, islice
+from itertools import compress
 from operator import ne
-from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Callable, Dict, Iterable, List, NamedTuple, Optional
 
 from swlink.elf.image import Elf, Section
-from swlink.elf.record import Record, digest, read_record, undo
+from swlink.elf.record import Record, read_record
 from swlink.elf.symbols import Symbols
 from swlink.elf.table import LDM_BASE, PRO_LDM_BASE, TABLE_SYMBOL
-from swlink.opcodes.instruction import GP, LOAD, NOP, ZERO
+from swlink.opcodes.instruction import GP
+from swlink.opcodes.machine import Machine
 from swlink.opcodes.model import PRO, Model
 from swlink.verify import unrecorded
 from swlink.verify.claims import Claims, Unproved
 from swlink.verify.edits import EditChecker
-from swlink.verify.memory import Ldm
-from swlink.verify.view import Code, View, pick_machine
+from swlink.verify.old_code import OldCode
+from swlink.verify.table import FilledTable
+from swlink.verify.way_back import find_way_back
+from swlink.verify.words import Words, pick_machine
 
-_CHUNK, _MOST_LISTED = 1 << 16, 20
+ClaimFinder = Callable[[Elf, Model], Claims]
 
 
 class Verdict(NamedTuple):
@@ -41,65 +44,47 @@ class Verdict(NamedTuple):
 
 
 def verify(
-    elf: Elf,
+    patched: Elf,
     models: Iterable[Model],
-    claims_for: Callable[[Elf, Model], Claims],
+    find_claims: ClaimFinder,
     ldm_base: Optional[int] = None,
     original: Optional[Elf] = None,
 ) -> Verdict:
+    # The checks read sections, and the loader reads segments.
     wrong = [
         f"the segments do not map {section.name} to its address"
-        for section in checked_sections(elf)
-        if not elf.is_mapped(section)
+        for section in checked_sections(patched)
+        if not patched.is_mapped(section)
     ]
+    record = read_record(patched)
     try:
-        record = read_record(elf)
-        old, differences = _before_the_patch(elf, record, original)
+        old, differences = find_way_back(patched, record, original)
         wrong += differences
-        found = _check_slave_code(elf, old, record, models, claims_for, ldm_base)
+        verdict = _check_slave_code(patched, old, record, models, find_claims, ldm_base)
     except Unproved as obstacle:
         return Verdict(wrong, {}, str(obstacle))
-    return found._replace(wrong=wrong + found.wrong)
+    return verdict._replace(wrong=wrong + verdict.wrong)
 
 
-def _before_the_patch(
-    elf: Elf, record: Optional[Record], original: Optional[Elf]
-) -> Tuple[Elf, List[str]]:
-    """The old file, and what is wrong with the way back. With no way back, `elf` itself."""
-    undone = undo(elf, record)[0] if record else elf
-    wrong = list(_against_record(elf, undone, record)) if record else []
-    if not original:
-        return undone, wrong
-    earlier = read_record(original)
-    original = undo(original, earlier)[0] if earlier else original
-    if len(original.data) != len(undone.data):
-        if wrong:
-            return undone, wrong
-        raise Unproved(
-            f"{original.path} has another size, so it is not the same link; drop --original"
-        )
-    differences = list(
-        _differences(undone, original, [] if record else _patchable_ranges(original))
-    )
-    return (undone if differences else original), wrong + differences
+def checked_sections(elf: Elf) -> List[Section]:
+    data = [it for it in elf.sections if it.name in (".got", ".ldm") and it.takes_memory]
+    return elf.slave_sections + [section for section in data if elf.read(section.address, 1)]
 
 
 def _check_slave_code(
-    elf: Elf,
+    patched: Elf,
     old: Elf,
     record: Optional[Record],
     models: Iterable[Model],
-    claims_for: Callable[[Elf, Model], Claims],
+    find_claims: ClaimFinder,
     ldm_base: Optional[int],
 ) -> Verdict:
     if not old.slave_sections:
         return Verdict([], {})
-    code, changed = Code(old), dict(_changed_words(old, elf))
-    machine = pick_machine(code, models)
-    if not (code.loads or code.pairs or code.others) or not Symbols(old):
-        # Code that uses neither gp nor the table has no relocations to lose.
-        bases = {machine.decoded[word].base for word in set(code.words)} if machine else {GP}
-        if changed or GP in bases or Symbols(old).find(TABLE_SYMBOL) is not None:
+    words, changed = Words(old), _changed_words(old, patched)
+    machine = pick_machine(words, models)
+    if not (words.loads or words.pairs or words.others) or not Symbols(old):
+        if changed or _has_lost_relocations(old, words, machine):
             raise Unproved(
                 "its slave code has no relocations or symbols; verify the file as it was linked"
             )
@@ -107,94 +92,55 @@ def _check_slave_code(
     if not machine:
         raise Unproved("no opcode model fits the slave code; pass --slave-cc or --isa")
     if ldm_base is None:
-        ldm_base = record.ldm_base if record else PRO_LDM_BASE if machine.name == PRO else LDM_BASE
-    view = View(old, code, machine)
-    recorded = range(record.table, record.table + len(record.old_table)) if record else None
-    ldm = Ldm(elf, view, ldm_base, recorded)
-    in_ldm = range(ldm.table.start - ldm_base, ldm.table.stop - ldm_base)
-    if old is elf and unrecorded.has_moved_data(view, in_ldm):
+        usual_base = PRO_LDM_BASE if machine.name == PRO else LDM_BASE
+        ldm_base = record.ldm_base if record else usual_base
+    code = OldCode(old, words, machine)
+    recorded = range(record.table, record.table + len(record.old_table)) if record else range(0)
+    table = FilledTable(patched, code, ldm_base, recorded)
+    if old is patched and unrecorded.has_moved_data(code, table):
         raise Unproved("it has moved data, but its record of edits has been removed")
-    found = _check_edits(view, changed, ldm, record, claims_for(old, machine.model))
-    if found.patched and elf.is_dynamic:
-        found.wrong.append("loads are patched, but in a dynamic link values are not final")
-    return found
+    claims = find_claims(old, machine.model)
+    checker = EditChecker(code, changed, table, record.blocks if record else [], claims)
+    verdict = _check_edits(code, changed, table, checker)
+    if verdict.patched and patched.is_dynamic:
+        verdict.wrong.append("loads are patched, but in a dynamic link values are not final")
+    return verdict
 
 
-def _changed_words(old: Elf, new: Elf) -> Iterator[Tuple[int, int]]:
+def _has_lost_relocations(elf: Elf, words: Words, machine: Optional[Machine]) -> bool:
+    """Code that uses neither gp nor the table had none to lose."""
+    if not machine or Symbols(elf).find(TABLE_SYMBOL) is not None:
+        return True
+    return any(machine.decoded[word].base == GP for word in set(words.all))
+
+
+def _changed_words(old: Elf, new: Elf) -> Dict[int, int]:
+    changed: Dict[int, int] = {}
     for section in old.slave_sections:
         words = new.words(section)
         placed = zip(range(section.address, section.end, 4), words)
-        yield from compress(placed, map(ne, words, old.words(section)))
+        changed.update(compress(placed, map(ne, words, old.words(section))))
+    return changed
 
 
 def _check_edits(
-    view: View, changed: Dict[int, int], ldm: Ldm, record: Optional[Record], claims: Claims
+    code: OldCode, changed: Dict[int, int], table: FilledTable, checker: EditChecker
 ) -> Verdict:
-    loads, lost = view.loads, unrecorded.patched_sites(view)
-    checker = EditChecker(view, changed, ldm, record.blocks if record else [], claims)
+    lost = unrecorded.patched_sites(code)
     checker.check_all()
     for site in lost:
-        checker.attempt(site, partial(unrecorded.check_site, view, checker, ldm))
-    for site in loads if checker.gp.only else ():
-        named, load = view.named_value(loads[site]), view.at(site)
-        if site in changed and named is not None and load.kind == LOAD and load.base != ZERO:
-            if view.got_entry((checker.gp.only or 0) + load.displacement) != named:
-                checker.wrong.append(f"{view.place(site)}: its GOT entry disagrees with its symbol")
-    wrong = checker.wrong + list(ldm.misplacements())
+        checker.attempt(site, partial(unrecorded.check_site, code, checker, table))
+    wrong = checker.wrong + list(table.misplacements())
     if (changed or lost) and not checker.wrong and not checker.unproved:
-        wrong += ldm.unread_changes(
-            None if lost else view.elf.read(ldm.table.start, len(ldm.table))
-        )
-    patched = len(loads.keys() & changed.keys() | set(lost))
-    calls = sum(
-        len(view.uses[it])
-        for it in loads
-        if it in changed and view.machine.decoded[changed[it]].kind == NOP
-    )
+        before = None if lost else code.elf.read(table.addresses.start, len(table.addresses))
+        wrong += table.unread_changes(before)
+    patched = (code.loads.keys() & changed.keys()).union(lost)
     return Verdict(
         wrong=wrong,
         unproved=checker.unproved,
-        patched=patched,
-        left=len(loads) - patched,
-        moved=len(changed.keys() - loads.keys()) - calls,
+        patched=len(patched),
+        left=len(code.loads) - len(patched),
+        moved=len(changed.keys() - patched - checker.direct_calls),
         unrecorded=len(lost),
-        weakly_checked=sum(view.named_value(loads[site]) is None for site in lost),
+        weakly_checked=sum(code.named_value(code.loads[site]) is None for site in lost),
     )
-
-
-def checked_sections(elf: Elf) -> List[Section]:
-    others = [it for it in elf.sections if it.name in (".got", ".ldm") and it.takes_memory]
-    return [*elf.slave_sections, *(it for it in others if elf.read(it.address, 1))]
-
-
-def _against_record(elf: Elf, old: Elf, record: Record) -> Iterator[str]:
-    table = record.table, len(record.old_table)
-    if digest(old, *table) != record.digest_before:
-        yield "slave code that the patch did not touch has changed since"
-    elif digest(elf, *table) != record.digest_after:
-        yield "the patched instructions or the table have changed since the patch"
-
-
-def _patchable_ranges(elf: Elf) -> List[Tuple[int, int]]:
-    ranges = [(it.offset, it.offset + (it.size & ~3)) for it in elf.slave_sections]
-    symbols = Symbols(elf)
-    table = symbols.find(TABLE_SYMBOL)
-    home = None if table is None else symbols.section(table)
-    if home and table is not None:
-        start = home.offset + symbols.values[table] - home.address
-        ranges.append((start, start + symbols.sizes[table]))
-    return [*ranges, elf.build_id() or (0, 0)]
-
-
-def _differences(elf: Elf, original: Elf, allowed: List[Tuple[int, int]]) -> Iterator[str]:
-    new, old = elf.data, original.data
-    position = 0
-    for start, end in [*sorted(allowed), (len(old), len(old))]:
-        for at in range(position, start, _CHUNK):
-            stop = min(at + _CHUNK, start)
-            was, now = bytes(old[at:stop]), bytes(new[at:stop])
-            if was != now:
-                changed = (at + n for n, (one, other) in enumerate(zip(was, now)) if one != other)
-                for offset in islice(changed, _MOST_LISTED):
-                    yield f"file offset {offset:#x} differs from {original.path}"
-        position = max(position, end)

@@ -2,31 +2,32 @@
 
 from typing import Callable, Dict, FrozenSet, NamedTuple, Optional, Sequence
 
-PLAIN: FrozenSet[Optional[int]] = frozenset([None])
+# The instructions whose read-only address may be in a value. None stands for a value with none.
+Origins = FrozenSet[Optional[int]]
+PLAIN: Origins = frozenset([None])
 
 
-class Held(NamedTuple):
+class Content(NamedTuple):
     """What a register holds in the old code."""
 
     number: Optional[int] = None
-    # The instructions whose read-only address may be in it. None stands for a value with none.
-    origins: FrozenSet[Optional[int]] = PLAIN
+    origins: Origins = PLAIN
     # Whether it is gp plus an entry of a jump table.
     is_case: bool = False
 
 
-ANYTHING = Held()
+ANYTHING = Content()
 # By register. One that is missing holds ANYTHING. Nothing is claimed about memory.
-State = Dict[int, Held]
+Contents = Dict[int, Content]
 
 
 class FunctionClaim(NamedTuple):
     entry: int
-    # The state before each block.
-    blocks: Dict[range, State]
-    # Where its switches go, and a state that holds at each of them.
+    # What holds before each block.
+    blocks: Dict[range, Contents]
+    # Where its switches go, and what holds at each of them.
     cases: Sequence[int]
-    at_switch: Optional[State]
+    at_switch: Optional[Contents]
 
 
 class Claims(NamedTuple):

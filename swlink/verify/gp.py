@@ -8,87 +8,117 @@ from typing import Callable, Dict, Optional, Sequence, Set
 from swlink.elf.relocations import LITERAL
 from swlink.elf.symbols import STT_SECTION
 from swlink.opcodes import instruction as kinds
-from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, RETURN_ADDRESS, ZERO
+from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, RETURN_ADDRESS, ZERO, Instruction
 from swlink.system.lazy import lazy
-from swlink.verify.view import View
+from swlink.verify.old_code import OldCode
 
 PAIR_BYTES, _HALF_A_GOT = 8, 0x8000
 
 
+def pair_distance(high: Instruction, low: Instruction, base: int) -> Optional[int]:
+    """What `ldih $29, high(base); ldi $29, low($29)` adds to `base`. None for other words."""
+    if (high.kind, high.result, high.base) != (kinds.OFFSET, GP, base):
+        return None
+    if (low.kind, low.result, low.base) != (kinds.OFFSET, GP, GP):
+        return None
+    return high.displacement + low.displacement
+
+
 class Gp:
-    def __init__(self, view: View, branches: Callable[[int], Sequence[int]]) -> None:
-        self._view, self._branches = view, branches
-        self._found: Dict[int, Optional[int]] = {}
-        first = (view.got.address if view.got else 0) + _HALF_A_GOT
-        self.known = {first, *filter(None, map(self.set_at, view.functions))}
-        is_small = not view.got or view.got.size <= 2 * _HALF_A_GOT
-        self.only = first if is_small and len(self.known) == 1 else None
+    def __init__(self, old: OldCode, branches: Callable[[int], Sequence[int]]) -> None:
+        """`branches` is the claim that leads from a function to one that shows its gp."""
+        self._old, self._branches = old, branches
+        self._by_function: Dict[int, Optional[int]] = {}
+        self._first = (old.got.address if old.got else 0) + _HALF_A_GOT
+
+    @lazy
+    def known(self) -> Set[int]:
+        """The first GOT's, and each that a slave function sets at its entry."""
+        return {self._first, *filter(None, map(self.set_at, self._old.functions))}
+
+    @lazy
+    def only(self) -> Optional[int]:
+        """ld starts a second GOT only when the first is full."""
+        got = self._old.got
+        if got and got.size > 2 * _HALF_A_GOT:
+            return None
+        return self._first if len(self.known) == 1 else None
 
     def at(self, address: int) -> Optional[int]:
-        start = None if self.only else self._view.function(address)
-        if start is not None and start not in self._found:
-            self._found[start] = self.set_at(start) or self._shown(self._follow(start))
-        return self.only or self._found.get(start or 0)
+        if self.only:
+            return self.only
+        start = self._old.function(address)
+        if start is None:
+            return None
+        if start not in self._by_function:
+            self._by_function[start] = self.set_at(start) or self._shown_by_relative(start)
+        return self._by_function[start]
 
     def loaded_by(self, address: int) -> Optional[int]:
-        view = self._view
-        named = view.named_value(view.loads[address])
-        if named is not None or view.at(address).base == ZERO:
+        """What the GOT load at an address yields."""
+        old = self._old
+        named = old.named_value(old.loads[address])
+        if named is not None or old.at(address).base == ZERO:
             return named
         gp = self.at(address)
-        return gp and view.got_entry(gp + view.at(address).displacement)
+        return None if gp is None else old.got_entry(gp + old.at(address).displacement)
 
     def set_at(self, address: int, base: int = CALLEE_ADDRESS) -> Optional[int]:
         """What a gp pair gives, if `base` holds the pair's own address."""
-        view = self._view
-        if address not in view.pairs:
+        old = self._old
+        if address not in old.pairs:
             return None
-        high, low = view.at(address), view.at(view.pairs[address])
-        shape = [(it.kind, it.result, it.base) for it in (high, low)]
-        is_pair = shape == [(kinds.OFFSET, GP, base), (kinds.OFFSET, GP, GP)]
-        return address + high.displacement + low.displacement if is_pair else None
-
-    def _follow(self, start: int) -> Optional[int]:
-        """A branch stays in its object if it names a section, or the assembler resolved it."""
-        view, here = self._view, start
-        for address in self._branches(start):
-            branch, reference = view.at(address), view.others.get(address)
-            ends = [view.function(address), view.function(branch.target(address))]
-            if reference:
-                stays = view.symbols.kind(reference.symbol) == STT_SECTION
-            else:
-                stays = branch.result == RETURN_ADDRESS and branch.target(address) == ends[1]
-            if (
-                branch.kind not in (kinds.BRANCH, kinds.CONDITIONAL)
-                or not stays
-                or here not in ends
-            ):
-                return None
-            here = ends[1 - ends.index(here)] or 0
-        return here
-
-    def _shown(self, start: Optional[int]) -> Optional[int]:
-        """By a pair at the entry or at a return address, or as the one gp that fits its loads."""
-        view, fitting = self._view, []
-        for address in range(start, view.functions[start], 4) if start else ():
-            found, reference = view.at(address), view.loads.get(address)
-            before = view.at(address - 4) if address != start else None
-            is_return = before and before.is_call and before.result == RETURN_ADDRESS
-            gp = self.set_at(address, RETURN_ADDRESS) if is_return else None
-            gp = self.set_at(address) if address == start else gp
-            if gp:
-                return gp
-            value = reference and reference.kind == LITERAL and view.named_value(reference)
-            if value and (found.kind, found.base) == (kinds.LOAD, GP):
-                fitting.append({it - found.displacement for it in self.entries.get(value, ())})
-        possible: Set[int] = set.intersection(*fitting) if fitting else set()
-        return possible.pop() if len(possible) == 1 else None
+        distance = pair_distance(old.at(address), old.at(old.pairs[address]), base)
+        return None if distance is None else address + distance
 
     @lazy
-    def entries(self) -> Dict[int, Set[int]]:
-        """The places in the GOT of each value."""
-        found: Dict[int, Set[int]] = {}
-        got = self._view.got
-        for number, value in enumerate(self._view.elf.addresses(got) if got else ()):
-            found.setdefault(value, set()).add((got.address if got else 0) + 8 * number)
-        return found
+    def places_in_got(self) -> Dict[int, Set[int]]:
+        """Of each value."""
+        places: Dict[int, Set[int]] = {}
+        got = self._old.got
+        if got:
+            for number, value in enumerate(self._old.elf.addresses(got)):
+                places.setdefault(value, set()).add(got.address + 8 * number)
+        return places
+
+    def _shown_by_relative(self, start: int) -> Optional[int]:
+        """Each claimed branch joins two functions of one object, so they all have one gp."""
+        old, here = self._old, start
+        for address in self._branches(start):
+            source, target = old.function(address), old.function(old.at(address).target(address))
+            if source is None or target is None or here not in (source, target):
+                return None
+            if not self._stays_in_its_object(address):
+                return None
+            here = target if here == source else source
+        return self.set_at(here) or self._set_after_a_call(here) or self._only_one_that_fits(here)
+
+    def _stays_in_its_object(self, address: int) -> bool:
+        """Only the assembler's own sections can be named by a section symbol, or by no symbol."""
+        old, branch = self._old, self._old.at(address)
+        if branch.kind not in (kinds.BRANCH, kinds.CONDITIONAL):
+            return False
+        if address in old.others:
+            return old.symbols.kind(old.others[address].symbol) == STT_SECTION
+        # A word of data may look like a branch, but hardly like a call of a function's start.
+        return branch.result == RETURN_ADDRESS and branch.target(address) in old.functions
+
+    def _set_after_a_call(self, start: int) -> Optional[int]:
+        """Right after a call, $26 holds the pair's own address."""
+        for address in range(start + 4, self._old.functions[start], 4):
+            before = self._old.at(address - 4)
+            gp = self.set_at(address, RETURN_ADDRESS)
+            if gp and before.is_call and before.result == RETURN_ADDRESS:
+                return gp
+        return None
+
+    def _only_one_that_fits(self, start: int) -> Optional[int]:
+        """Under the true gp, each load of a named symbol finds that symbol's value."""
+        old, possible = self._old, None
+        for address in range(start, old.functions[start], 4):
+            load, reference = old.at(address), old.loads.get(address)
+            value = old.named_value(reference) if reference and reference.kind == LITERAL else None
+            if value and load.kind == kinds.LOAD and load.base == GP:
+                fitting = {it - load.displacement for it in self.places_in_got.get(value, ())}
+                possible = fitting if possible is None else possible & fitting
+        return possible.pop() if possible and len(possible) == 1 else None

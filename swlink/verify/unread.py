@@ -4,122 +4,165 @@ A promise about one word needs promises about those that follow it. If all of th
 break the first, however long it is. So each is checked once, and there is nothing to iterate.
 """
 
-from typing import Callable, Dict, List, Optional, Sequence, Set, Tuple
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Set
 
 from swlink.opcodes import instruction as kinds
-from swlink.opcodes.instruction import CALLEE_ADDRESS, RETURN_ADDRESS, SP
-from swlink.system.lazy import lazy
-from swlink.verify.survey import Survey
-from swlink.verify.view import View
+from swlink.opcodes.instruction import CALLEE_ADDRESS, RETURN_ADDRESS, SP, ZERO, Instruction
+from swlink.verify.kept import KeptRegisters
+from swlink.verify.old_code import OldCode
+from swlink.verify.paths import Paths
 
-# It is not read, and is written before the function returns; it is not read until then; or ever.
-OVERWRITTEN, UNREAD, DEAD = "overwritten", "unread", "dead"
-Promise = Tuple[int, str]
+# How long the register stays unread.
+UNTIL_OVERWRITTEN = "until it is written, which is before the function returns"
+UNTIL_RETURN = "until it is written, or the function returns"
+FOR_EVER = "until it is written, in the callers too"
+
+
+class Promise(NamedTuple):
+    address: int
+    how_long: str
+
+
+class _Broken(Exception):
+    """The register may be read."""
 
 
 class Unread:
     def __init__(
         self,
-        view: View,
-        survey: Survey,
+        old: OldCode,
+        paths: Paths,
+        kept: KeptRegisters,
         overwrites: Callable[[int, int], bool],
-        branches: Dict[int, int],
-        jumps: Callable[[int], Optional[Sequence[int]]] = lambda _: None,
+        new_targets: Dict[int, int],
+        cases_of: Callable[[int], Optional[Sequence[int]]],
     ) -> None:
-        """`branches` are the calls that became branches. `jumps` gives a jump's proved targets."""
-        self._view, self._survey, self._convention = view, survey, view.machine.convention
-        self._overwrites, self._branches, self._jumps = overwrites, branches, jumps
-        self._kept: Dict[int, Set[Promise]] = {}
+        """`new_targets` are of the calls that became branches. `overwrites` is only a claim.
 
-    def holds(self, start: int, register: int, level: str) -> bool:
-        if register in self._convention.kept and register in self._survey.global_registers:
+        `cases_of` gives a jump's proved targets: none for a tail call, None if it is not proved.
+        """
+        self._old, self._paths, self._kept = old, paths, kept
+        self._overwrites, self._new_targets, self._cases_of = overwrites, new_targets, cases_of
+        self._convention = old.machine.convention
+        self._proved: Dict[int, Set[Promise]] = {}
+
+    def holds(self, start: int, register: int, how_long: str) -> bool:
+        if register in self._convention.kept and register in self._kept.shared:
             return False
-        kept, pending = self._kept.setdefault(register, set()), [(start, level)]
+        proved = self._proved.setdefault(register, set())
+        pending = [Promise(start, how_long)]
         seen = set(pending)
         while pending:
             promise = pending.pop()
-            needed = [] if promise in kept else self._needs(*promise, register)
-            if needed is None:
+            if promise in proved:
+                continue
+            try:
+                needed = self._needs(promise, register)
+            except _Broken:
                 return False
-            pending += set(needed) - seen
-            seen.update(needed)
-        kept |= seen
+            for other in needed:
+                if other not in seen:
+                    seen.add(other)
+                    pending.append(other)
+        proved |= seen
         return True
 
     def by_callee(self, call: int, register: int) -> bool:
-        entered = self._entered(call, register, UNREAD)
-        return entered is not None and all(self.holds(it, register, UNREAD) for it, _ in entered)
+        callee = self._target(call)
+        if callee is None:
+            return not self._stranger_may_read(call, register)
+        return self.holds(callee, register, UNTIL_RETURN)
 
-    def _needs(self, address: int, level: str, register: int) -> Optional[List[Promise]]:
-        """None if the promise is broken here."""
-        if address not in self._view.words:
-            return None
-        found = self._view.at(address)
-        # By the ABI, a register that is saved for the caller is only restored.
-        is_callers = register == RETURN_ADDRESS or register in self._convention.kept
-        is_saved = is_callers and (found.kind, found.base) == (kinds.STORE, SP)
-        is_return = (found.kind, register) == (kinds.RETURN, RETURN_ADDRESS)
-        if found.may_read(register) and not (is_saved or is_return or address in self._branches):
-            return None
-        if (found.may_write(register) and found.kind != kinds.OPAQUE) or found.kind == kinds.HALT:
+    def _needs(self, promise: Promise, register: int) -> List[Promise]:
+        address, how_long = promise
+        if address not in self._old.addresses:
+            raise _Broken
+        instruction = self._old.at(address)
+        if self._reads(address, instruction, register):
+            raise _Broken
+        if instruction.may_write(register) and instruction.kind != kinds.OPAQUE:
             return []
-        if found.kind not in kinds.TRANSFERS:
-            return [(address + 4, level)]
-        if found.is_call:
-            return self._across_call(address, level, register)
-        target = self._branches.get(address, self._survey.callees.get(address))
+        if instruction.kind not in kinds.TRANSFERS:
+            return [Promise(address + 4, how_long)]
+        if instruction.kind == kinds.HALT:
+            return []
+        if instruction.is_call:
+            return self._across_call(promise, register)
+        target = self._target(address)
+        if target is not None and instruction.kind == kinds.CONDITIONAL:
+            return [Promise(target, how_long), Promise(address + 4, how_long)]
         if target is not None:
-            return [(target, level), *[(address + 4, level)] * found.only_runs_on]
-        if found.kind == kinds.JUMP:
-            cases = self._jumps(address)
-            if cases is None or cases:
-                return cases and [(it, level) for it in cases]  # type: ignore[return-value]
-            if self._entered(address, register, level) is None:
-                return None
-        return (
-            {OVERWRITTEN: None, UNREAD: []}[level]
-            if level != DEAD
-            else self._callers(address, register)
-        )
+            return [Promise(target, how_long)]
+        if instruction.kind == kinds.JUMP:
+            return self._across_jump(promise, register)
+        return self._across_return(promise, register)
 
-    def _entered(self, call: int, register: int, level: str) -> Optional[List[Promise]]:
-        """A division, and a callee that cannot be told, read only their arguments."""
-        convention = self._convention
-        callee = self._branches.get(call, self._survey.callees.get(call))
-        if self._survey.is_division(call):
-            return None if register in convention.division_arguments else []
-        given = (*convention.arguments, *convention.float_arguments, CALLEE_ADDRESS, SP)
-        return [(callee, level)] if callee is not None else None if register in given else []
+    def _reads(self, address: int, instruction: Instruction, register: int) -> bool:
+        """By the ABI, what is saved for the caller is only restored, and a link only returns."""
+        if not instruction.may_read(register) or address in self._new_targets:
+            return False
+        if register == RETURN_ADDRESS and instruction.kind == kinds.RETURN:
+            return False
+        is_the_callers = register == RETURN_ADDRESS or register in self._convention.kept
+        return not (is_the_callers and instruction.kind == kinds.STORE and instruction.base == SP)
 
-    def _across_call(self, call: int, level: str, register: int) -> Optional[List[Promise]]:
-        callee = self._branches.get(call, self._survey.callees.get(call))
-        if self._survey.is_division(call):
-            is_lost = register in self._convention.division_clobbers
-        else:
-            is_kept = register == SP or register in self._convention.kept
-            is_lost = not is_kept and (callee is None or self._overwrites(callee, register))
-        entered = self._entered(call, register, OVERWRITTEN if is_lost else UNREAD)
-        after = [] if is_lost else [call + 4, self._survey.pads.get(call, call + 4)]
-        return None if entered is None else entered + [(it, level) for it in after]
+    def _target(self, address: int) -> Optional[int]:
+        return self._new_targets.get(address, self._paths.targets.get(address))
 
-    def _callers(self, address: int, register: int) -> Optional[List[Promise]]:
+    def _stranger_may_read(self, call: int, register: int) -> bool:
+        """A callee that cannot be told has only the ABI to go by, if it is called by the ABI."""
+        if self._old.at(call).result not in (RETURN_ADDRESS, ZERO):
+            return True
+        arguments = (*self._convention.arguments, *self._convention.float_arguments)
+        return register in arguments or register in (CALLEE_ADDRESS, SP)
+
+    def _across_call(self, promise: Promise, register: int) -> List[Promise]:
+        call, how_long = promise
+        callee = self._target(call)
+        is_kept = register == SP or register in self._convention.kept
+        afterwards = [Promise(call + 4, how_long)]
+        if call in self._paths.pads:
+            afterwards.append(Promise(self._paths.pads[call], how_long))
+        if callee is None:
+            if self._stranger_may_read(call, register):
+                raise _Broken
+            return afterwards if is_kept else []
+        # If the claim is false, this promise breaks at the callee's return.
+        if not is_kept and self._overwrites(callee, register):
+            return [Promise(callee, UNTIL_OVERWRITTEN)]
+        return [Promise(callee, UNTIL_RETURN), *afterwards]
+
+    def _across_jump(self, promise: Promise, register: int) -> List[Promise]:
+        cases = self._cases_of(promise.address)
+        if cases:
+            return [Promise(case, promise.how_long) for case in cases]
+        if cases is None or self._stranger_may_read(promise.address, register):
+            raise _Broken
+        return self._across_return(promise, register)
+
+    def _across_return(self, promise: Promise, register: int) -> List[Promise]:
+        if promise.how_long == UNTIL_RETURN:
+            return []
+        # Any caller, the host too, may use the first result and expects the kept registers back.
+        is_expected = register == kinds.RESULT or register in self._convention.kept
+        if promise.how_long == UNTIL_OVERWRITTEN or is_expected:
+            raise _Broken
+        return [Promise(call + 4, FOR_EVER) for call in self._callers(promise.address, register)]
+
+    def _callers(self, address: int, register: int) -> List[int]:
         """A return goes back after a call of this function, or of one that goes on into it."""
-        view, survey = self._view, self._survey
-        if register == kinds.RESULT or register in self._convention.kept:
-            return None
-        parts, found = [survey.part(address)], []
+        old, paths = self._old, self._paths
+        parts, calls = [paths.part(address)], []
         for part in parts:
-            sources = [source for word in part for source in survey.sources.get(word, ())]
-            if register in self._convention.results and part.start in survey.held:
-                sources += self._pointer_calls
-            for source in sources + [part.start - 4] * view.runs_into(part.start):
-                if view.at(source).is_call:
-                    found.append((source + 4, DEAD))
-                elif survey.part(source) not in parts:
-                    parts.append(survey.part(source))
-        return found
-
-    @lazy
-    def _pointer_calls(self) -> List[int]:
-        jumps = self._view.where(lambda it: it.kind == kinds.JUMP)
-        return [it for it in jumps if self._survey.callees.get(it) is None]
+            sources = [source for word in part for source in paths.sources.get(word, ())]
+            # A caller that cannot tell its callee has only the ABI's results to go by.
+            if register in self._convention.results and part.start in paths.held:
+                sources += paths.pointer_calls
+            if old.runs_into(part.start):
+                sources.append(part.start - 4)
+            for source in sources:
+                if old.at(source).is_call:
+                    calls.append(source)
+                elif paths.part(source) not in parts:
+                    parts.append(paths.part(source))
+        return calls
