@@ -14,9 +14,7 @@ SWITCHES = """--relax --tables --patch --no-patch --strict --no-ldm-stack --no-r
 
 
 def main() -> None:
-    # Until there is something to clean up, Ctrl-C simply ends the process.
-    if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
-        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    _die_on_interrupt()
     from swlink.link.line import LinkLine
     from swlink.system.console import say
     from swlink.system.errors import SwlinkError
@@ -39,6 +37,19 @@ def main() -> None:
     except SwlinkError as error:
         say(f"error: {error}")
         sys.exit(error.exit_status)
+
+
+def _die_on_interrupt() -> None:
+    """Until there is something to clean up, Ctrl-C simply ends the process."""
+    if _signal.getsignal(_signal.SIGINT) is not _signal.default_int_handler:
+        return
+    # Blocked meanwhile: Python prints an error for a signal that comes just as its handler goes.
+    try:
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGINT])
+    except KeyboardInterrupt:
+        os.kill(os.getpid(), _signal.SIGINT)
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGINT])
 
 
 def _restore_locale() -> None:

@@ -29,7 +29,7 @@ class Access(NamedTuple):
 def find_accesses(facts: Facts) -> List[Access]:
     """In all slave code. Only a routine that names some data can have one."""
     code = facts.program.code
-    naming = [it.address for it in code.sites if not it.serves_only_calls]
+    naming = [it.address for it in code.sites if it.address not in code.call_loads]
     naming += (row[0] for row in code.relocations([GPRELLOW, GPREL16]))
     naming += () if facts.marks.has_relocations else (it.start for it in code.functions)
     found = {
@@ -37,8 +37,9 @@ def find_accesses(facts: Facts) -> List[Access]:
         for routine in {facts.routines.holding(address) for address in naming}
         for access in _data_accesses(facts, routine)
     }
-    for site, _, form, value, _ in facts.loads:
-        found.update({site.address: Access(site.address, GOT, False, value)} if form == GOT else {})
+    for address, load in facts.load_at.items():
+        if load.form == GOT:
+            found[address] = Access(address, GOT, False, load.value)
     return sorted(found.values(), key=lambda access: access.address)
 
 

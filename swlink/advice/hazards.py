@@ -47,13 +47,15 @@ def _calls_into_host(facts: Facts) -> Iterator[Call]:
     program, at = facts.program, facts.listing.at
     code, labels = program.code, program.labels
     calls = []
-    for site, _, _, loaded, _ in facts.loads:
-        value = loaded or program.named_value(site) or 0
+    for address, load in facts.load_at.items():
+        value = load.value or program.named_value(load.kind, load.symbol, load.addend) or 0
         # Without relocations, the address of code in $27 is all that there is to go by.
         if not code.holds(value) and (
-            site.calls if code.has_relocations else at(site.address).result == CALLEE_ADDRESS
+            address in code.calls_of_load
+            if code.has_relocations
+            else at(address).result == CALLEE_ADDRESS
         ):
-            calls.append((site.address, value))
+            calls.append((address, value))
     if code.has_relocations:
         branches = [address for address, *_ in code.relocations(BRANCHES) if code.holds(address)]
         branches = [it for it in branches if at(it).kind in (BRANCH, CONDITIONAL)]

@@ -12,7 +12,7 @@ from swlink.analysis.liveness import Liveness
 from swlink.analysis.routines import Routine
 from swlink.analysis.sources import Source, State, Value
 from swlink.opcodes import instruction as kinds
-from swlink.opcodes.instruction import RETURN_ADDRESS, Instruction
+from swlink.opcodes.instruction import Instruction
 from swlink.system.graphs import reachable
 
 STORED, RETURNED, PASSED = "stored", "returned", "passed to a callee that reads it"
@@ -145,12 +145,8 @@ class Uses:
         flow, liveness = self._flow, self._liveness
         for register, value in state.registers.items():
             if self.origins(value) != PLAIN:
-                is_followed = (
-                    register not in flow.convention.division_clobbers
-                    if flow.is_division(address)
-                    else found.result == RETURN_ADDRESS
-                    and register in flow.convention.kept
-                    and flow.is_saved(self._routine.entry, register)
+                is_followed = register in flow.convention.kept and flow.is_saved(
+                    self._routine.entry, register
                 )
                 is_global = register in flow.global_registers
                 if (

@@ -21,7 +21,7 @@ class Extents:
         sections = [section for section in self._elf.sections if section.is_read_only_data]
         inside = symbols.inside(sections)
         # Every place in the file that names read-only data.
-        self.mentions = mentions.of(set(inside))
+        self.mentions = mentions.of({*inside, *symbols.pointing_into(sections)})
         starts = sorted(
             {
                 it.values[0] - it.addend
@@ -50,7 +50,7 @@ class Extents:
 
         ld may have merged a string with one of another object.
         """
-        home = self._symbols.section(mention.symbol)
+        home = self._symbols.home(mention.symbol)
         if not home:
             return []
         whole, found = range(home.address, home.end), []

@@ -44,7 +44,7 @@ class Facts:
 
     @lazy
     def load_at(self) -> Dict[int, Load]:
-        return {load.site.address: load for load in self.loads}
+        return {address: load for load in self.loads for address in load.addresses}
 
     @lazy
     def symbol_at(self) -> Dict[int, int]:
@@ -59,7 +59,7 @@ class Facts:
         code, symbols = self.program.code, self.program.symbols
         named = [(it[0], it[2]) for it in code.relocations([GPRELLOW, GPREL16])]
         named += ((it.address, it.symbol) for it in code.sites if it.kind == LITERAL)
-        homes = {symbol: symbols.section(symbol) for symbol in {it for _, it in named}}
+        homes = {symbol: symbols.home(symbol) for symbol in {it for _, it in named}}
         wanted = {symbol for symbol, home in homes.items() if home and home.is_read_only_data}
         return {address for address, symbol in named if symbol in wanted}
 

@@ -18,11 +18,11 @@ from typing import (
 )
 
 from swlink.analysis.marks import Marks
+from swlink.analysis.saves import WHOLE_CONTEXT, unsaved_registers
 from swlink.opcodes.instruction import (
     BRANCH,
     CALLEE_ADDRESS,
     CONDITIONAL,
-    DIVISION_RETURN,
     GP,
     JUMP,
     NOP,
@@ -32,7 +32,6 @@ from swlink.opcodes.instruction import (
     TRANSFERS,
     ZERO,
 )
-from swlink.opcodes.saves import WHOLE_CONTEXT, unsaved_registers
 from swlink.program.code import Listing, Selection
 from swlink.system.lazy import lazy
 
@@ -79,12 +78,6 @@ class Flow:
         """As far as the instruction and its relocation tell."""
         found = self.at(call)
         return found.target(call) if found.kind == BRANCH else self.marks.callees.get(call)
-
-    def is_division(self, call: int) -> bool:
-        if self.at(call).result != DIVISION_RETURN:
-            return False
-        divisions = self.marks.divisions
-        return call in divisions or self.entry(self.callee(call) or 0) in divisions
 
     def is_padding(self, address: int) -> bool:
         """After a call that does not return, GCC still restores gp."""

@@ -78,6 +78,14 @@ class GpFinder:
         function = self._code.function_at(address)
         return function and (self._at_entry[function] or self.evidence(function).gp)
 
+    def by_gp(self, addresses: List[int]) -> Dict[Optional[int], List[int]]:
+        if self.only:
+            return {self.only: addresses}
+        groups: Dict[Optional[int], List[int]] = {}
+        for address in addresses:
+            groups.setdefault(self.at(address), []).append(address)
+        return groups
+
     def some_got_holds(self, value: int, displacement: int) -> bool:
         return any(self._program.got_entry(gp + displacement) == value for gp in self.known)
 
@@ -157,7 +165,7 @@ class GpFinder:
                 self._sites.setdefault(self._code.function_at(site.address), []).append(site)
         possible: Optional[Set[int]] = None
         for site in self._sites.get(function, ()):
-            value = self._program.named_value(site) if site.kind == LITERAL else None
+            value = self._program.named_value(*site[1:]) if site.kind == LITERAL else None
             load = self._listing.at(site.address)
             if value and load.kind == LOAD and load.base == GP:
                 fitting = {at - load.displacement for at in self._positions.get(value, ())}
@@ -175,7 +183,7 @@ class GpFinder:
             for address, _, symbol, _ in code.relocations(BRANCHES)
         }
         # A call that --relax made direct has no branch relocation, and may go anywhere.
-        stays.update((address, False) for site in code.sites for address in site.calls)
+        stays.update(dict.fromkeys(code.load_of_call, False))
         found: Dict[Function, Dict[Function, int]] = {}
         for address in self._listing.where(lambda it: it.kind in (BRANCH, CONDITIONAL)):
             branch = self._listing.at(address)

@@ -1,170 +1,205 @@
 """Whether the value in a register may still be read, in this function or any other.
 
-Callees are decoded, not trusted. Only one that cannot be told is taken to follow the ABI.
+Callees are decoded, whatever their name or their link register. Only one that cannot be told is
+taken to follow the ABI.
 """
 
-from typing import Callable, Dict, List, Mapping, Optional, Sequence, Set, Tuple
+from typing import Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
 from swlink.analysis.flow import Flow
 from swlink.opcodes import instruction as kinds
-from swlink.opcodes.instruction import CALLEE_ADDRESS, RETURN_ADDRESS, SP, Instruction
+from swlink.opcodes.instruction import CALLEE_ADDRESS, RETURN_ADDRESS, SP, ZERO, Instruction
 from swlink.program.code import Selection
 
 # For a jump through a register: its targets, none for a tail call, or None if that is not proved.
-Jumps = Callable[[int], Optional[Sequence[int]]]
-# An address, and whether the search goes on in the callers after a return.
-Step = Tuple[int, bool]
+JumpTargets = Callable[[int], Optional[Sequence[int]]]
 _DEEPEST_CALL = 4
 
 
+class _Place(NamedTuple):
+    address: int
+    # Whether the search goes on in the callers after a return.
+    is_outermost: bool
+
+
+class _MayBeRead(Exception):
+    pass
+
+
 class Liveness:
-    def __init__(self, flow: Flow, jumps: Jumps = lambda _: None) -> None:
-        self._flow, self._jumps, self._convention = flow, jumps, flow.convention
-        # By register: the steps from which it is not read, and the words that may matter to it.
-        self._unread: Dict[int, Set[Step]] = {}
+    def __init__(self, flow: Flow, jump_targets: JumpTargets = lambda _: None) -> None:
+        self._flow, self._jump_targets, self._convention = flow, jump_targets, flow.convention
+        # By register: the places from which it is not read, and the words that may matter to it.
+        self._unread: Dict[int, Set[_Place]] = {}
         self._stops: Dict[int, Selection] = {}
-        self._read: Set[Tuple[Step, int]] = set()
+        self._read: Set[Tuple[_Place, int]] = set()
         self._overwrites: Dict[Tuple[int, int], bool] = {}
 
-    def may_read(self, start: int, register: int, branches: Mapping[int, int] = {}) -> bool:
-        """Until the function returns. `branches` are the calls that go straight to a new target."""
-        return self._search((start, False), register, branches)
+    def may_read(self, start: int, register: int) -> bool:
+        """Until the function returns."""
+        return self._search(_Place(start, is_outermost=False), register)
 
     def may_ever_read(self, start: int, register: int) -> bool:
-        return self._search((start, True), register, {})
+        return self._search(_Place(start, is_outermost=True), register)
 
     def callee_may_read(self, call: int, register: int) -> bool:
-        entered = self._entered(call, register, self._flow.callee(call))
-        return entered is None or any(self.may_read(callee, register) for callee in entered)
+        try:
+            entries = self._into_callee(call, register)
+        except _MayBeRead:
+            return True
+        return any(self._search(entry, register) for entry in entries)
+
+    def would_miss(self, load: int, new_targets: Mapping[int, int]) -> bool:
+        """Whether $27 from a load would still be read, if these calls became branches."""
+        pending, seen = [load + 4], {load + 4}
+        try:
+            while pending:
+                address = self._next_stop(pending.pop(), CALLEE_ADDRESS)
+                if address in new_targets:
+                    self._require_unread_past(address, new_targets[address])
+                    continue
+                onward = self._onward(_Place(address, is_outermost=False), CALLEE_ADDRESS)
+                fresh = {place.address for place in onward} - seen
+                seen |= fresh
+                pending += fresh
+        except _MayBeRead:
+            return True
+        return False
 
     def overwrites(self, entry: int, register: int, depth: int = 0) -> bool:
         """Whether a function cannot return with the register as it was."""
-        if (entry, register) not in self._overwrites:
-            self._overwrites[entry, register] = False  # while it is open, for recursion
-            self._overwrites[entry, register] = not self._reaches_return(entry, register, depth)
-        return self._overwrites[entry, register]
+        key = entry, register
+        if key not in self._overwrites:
+            self._overwrites[key] = False  # while it is open, for recursion
+            self._overwrites[key] = not self._may_return_untouched(entry, register, depth)
+        return self._overwrites[key]
 
-    def _next_stop(self, address: int, register: int) -> Optional[int]:
+    def _require_unread_past(self, call: int, target: int) -> None:
+        starts = [target]
+        if self._flow.at(call).is_call:
+            starts += self._after_call(call, CALLEE_ADDRESS, target)
+        if any(self.may_read(start, CALLEE_ADDRESS) for start in starts):
+            raise _MayBeRead
+
+    def _search(self, start: _Place, register: int) -> bool:
+        if (start, register) in self._read:
+            return True
+        unread = self._unread.setdefault(register, set())
+        pending, seen = [start], set()
+        try:
+            while pending:
+                place = pending.pop()
+                if place not in unread and place not in seen:
+                    seen.add(place)
+                    pending += self._onward(place, register)
+        except _MayBeRead:
+            self._read.add((start, register))
+            return True
+        unread |= seen
+        return False
+
+    def _next_stop(self, address: int, register: int) -> int:
         """The first word from here on that uses the register or transfers control."""
         code = self._flow.code
         if register not in self._stops:
             gap = self._flow.listing.machine.decoded[0]
-            self._stops[register] = self._flow.listing.select(
-                lambda it: (
-                    (it.reads | it.writes) >> register & 1
-                    or it.kind in kinds.TRANSFERS
-                    or it == gap
-                )
-            )
-        stop = self._stops[register].first_from(address) if code.holds(address) else 0
-        return stop if stop == address or code.holds(stop) else None
 
-    def _reaches_return(self, entry: int, register: int, depth: int) -> bool:
+            def is_stop(instruction: Instruction) -> bool:
+                is_used = instruction.may_read(register) or instruction.may_write(register)
+                return is_used or instruction.kind in kinds.TRANSFERS or instruction == gap
+
+            self._stops[register] = self._flow.listing.select(is_stop)
+        stop = self._stops[register].first_from(address) if code.holds(address) else address
+        if not code.holds(stop):
+            raise _MayBeRead
+        return stop
+
+    def _onward(self, place: _Place, register: int) -> List[_Place]:
+        """Where the value flows on to."""
+        flow, is_outermost = self._flow, place.is_outermost
+        address = self._next_stop(place.address, register)
+        instruction = flow.at(address)
+        if instruction.may_read(register) and not self._only_keeps(instruction, register):
+            raise _MayBeRead
+        if _writes(instruction, register):
+            return []
+        if instruction.kind != kinds.JUMP and not instruction.is_call:
+            if instruction.kind == kinds.RETURN:
+                return self._after_return(address, register) if is_outermost else []
+            return [_Place(it, is_outermost) for it in _successors(address, instruction)]
+        callee = flow.callee(address)
+        if instruction.is_call:
+            after = self._after_call(address, register, callee)
+            return [
+                *(_Place(it, is_outermost) for it in after),
+                *self._into_callee(address, register),
+            ]
+        targets = self._jump_targets(address) if callee is None else [callee]
+        if targets:
+            return [_Place(target, is_outermost) for target in targets]
+        if targets is None or self._stranger_may_read(address, register):
+            raise _MayBeRead
+        return self._after_return(address, register) if is_outermost else []
+
+    def _into_callee(self, call: int, register: int) -> List[_Place]:
+        callee = self._flow.callee(call)
+        if callee is not None:
+            return [_Place(callee, is_outermost=False)]
+        if self._stranger_may_read(call, register):
+            raise _MayBeRead
+        return []
+
+    def _only_keeps(self, instruction: Instruction, register: int) -> bool:
+        """Saving a register for the caller is no use of it, and neither is returning."""
+        if register == RETURN_ADDRESS and instruction.kind == kinds.RETURN:
+            return True
+        is_the_callers = register == RETURN_ADDRESS or register in self._convention.kept
+        return is_the_callers and instruction.kind == kinds.STORE and instruction.base == SP
+
+    def _stranger_may_read(self, call: int, register: int) -> bool:
+        """One that gets its link in another register has a convention of its own."""
+        convention = self._convention
+        given = (*convention.arguments, *convention.float_arguments, CALLEE_ADDRESS, SP)
+        return register in given or self._flow.at(call).result not in (RETURN_ADDRESS, ZERO)
+
+    def _after_call(
+        self, call: int, register: int, callee: Optional[int], depth: int = 0
+    ) -> List[int]:
+        """Where the caller goes on, if the value may still be in the register there."""
+        if register not in self._convention.kept and register != SP:
+            if callee is None:
+                return []
+            if depth <= _DEEPEST_CALL and self.overwrites(callee, register, depth + 1):
+                return []
+        return [call + 4, *self._flow.pads(call)]
+
+    def _may_return_untouched(self, entry: int, register: int, depth: int) -> bool:
         flow, seen, pending = self._flow, {entry}, [entry]
         while pending:
-            address = self._next_stop(pending.pop(), register)
-            if not address:
+            try:
+                address = self._next_stop(pending.pop(), register)
+            except _MayBeRead:
                 return True
-            found = flow.at(address)
-            if _writes(found, register):
+            instruction = flow.at(address)
+            if _writes(instruction, register):
                 continue
-            if found.is_call:
+            if instruction.is_call:
                 onward = self._after_call(address, register, flow.callee(address), depth)
-            elif found.kind in (kinds.JUMP, kinds.RETURN):
+            elif instruction.kind in (kinds.JUMP, kinds.RETURN):
                 return True
             else:
-                onward = _successors(address, found)
+                onward = _successors(address, instruction)
             pending += set(onward) - seen
             seen.update(onward)
         return False
 
-    def _search(self, start: Step, register: int, branches: Mapping[int, int]) -> bool:
-        unread = self._unread.setdefault(register, set())
-        if (start, register) in self._read and not branches:
-            return True
-        seen, pending = set(), [start]
-        while pending:
-            step = pending.pop()
-            if step not in unread and step not in seen:
-                seen.add(step)
-                onward = self._step(step, register, branches)
-                if onward is None:
-                    if not branches:
-                        self._read.add((start, register))
-                    return True
-                pending += onward
-        # What holds only with the new branches is not remembered.
-        if not branches:
-            unread |= seen
-        return False
-
-    def _step(self, step: Step, register: int, branches: Mapping[int, int]) -> Optional[List[Step]]:
-        """Where the value flows on to, or None if it may be read here."""
-        start, is_outermost = step
-        flow, address = self._flow, self._next_stop(start, register)
-        if not address:
-            return None
-        found = flow.at(address)
-        if found.may_read(register) and not (
-            address in branches or self._is_saved(found, register)
-        ):
-            return None
-        if _writes(found, register):
-            return []
-        if found.is_call:
-            callee = branches.get(address) or flow.callee(address)
-            entered = self._entered(address, register, callee)
-            # Without the new branches, the answer for a callee serves all its calls.
-            if entered is None or (branches and any(self.may_read(it, register) for it in entered)):
-                return None
-            after = self._after_call(address, register, callee, 0)
-            return [(it, False) for it in entered] + [(it, is_outermost) for it in after]
-        if found.kind == kinds.JUMP:
-            callee = branches.get(address) or flow.callee(address)
-            targets = self._jumps(address) if callee is None else [callee]
-            if targets is None or (not targets and self._entered(address, register, None) is None):
-                return None
-            if targets:
-                return [(it, is_outermost) for it in targets]
-        elif found.kind != kinds.RETURN:
-            return [(it, is_outermost) for it in _successors(address, found)]
-        return self._after_return(address, register) if is_outermost else []
-
-    def _is_saved(self, found: Instruction, register: int) -> bool:
-        """Saving a register for the caller is no use of it, and neither is returning."""
-        if register == RETURN_ADDRESS and found.kind == kinds.RETURN:
-            return True
-        is_kept = register == RETURN_ADDRESS or register in self._convention.kept
-        return is_kept and found.kind == kinds.STORE and found.base == SP
-
-    def _entered(self, call: int, register: int, callee: Optional[int]) -> Optional[List[int]]:
-        """The callee, if it needs a look. None if it counts as a reader."""
-        convention = self._convention
-        if self._flow.is_division(call):
-            return None if register in convention.division_arguments else []
-        if callee is None:
-            given = (*convention.arguments, *convention.float_arguments, CALLEE_ADDRESS, SP)
-            return None if register in given else []
-        return [callee]
-
-    def _after_call(self, call: int, register: int, callee: Optional[int], depth: int) -> List[int]:
-        if self._flow.is_division(call):
-            survives = register not in self._convention.division_clobbers
-        elif register in self._convention.kept or register == SP:
-            survives = True
-        elif callee is None:
-            survives = False
-        else:
-            survives = depth > _DEEPEST_CALL or not self.overwrites(callee, register, depth + 1)
-        return [call + 4, *self._flow.pads(call)] if survives else []
-
-    def _after_return(self, address: int, register: int) -> Optional[List[Step]]:
-        """The places that the function at this address may return to. None for any."""
+    def _after_return(self, address: int, register: int) -> List[_Place]:
+        """The places that the function at this address may return to."""
         # Any caller, the host too, may use the first result and expects the kept registers back.
         if register == kinds.RESULT or register in self._convention.kept:
-            return None
-        flow, steps = self._flow, []
-        parts, seen = [flow.part(address)], set()
+            raise _MayBeRead
+        flow, places = self._flow, []
+        parts = [flow.part(address)]
         for part in parts:
             sources = [source for source, _ in flow.ways_in(part)]
             if register in self._convention.results and part.start in flow.marks.holders:
@@ -173,11 +208,10 @@ class Liveness:
                 sources.append(part.start - 4)
             for source in sources:
                 if flow.at(source).is_call:
-                    steps.append((source + 4, True))
-                elif flow.part(source) not in seen:
-                    seen.add(flow.part(source))
+                    places.append(_Place(source + 4, is_outermost=True))
+                elif flow.part(source) not in parts:
                     parts.append(flow.part(source))
-        return steps
+        return places
 
     def _runs_into(self, start: int) -> bool:
         flow, address = self._flow, start - 4
@@ -186,13 +220,13 @@ class Liveness:
         return flow.code.holds(address) and flow.at(address).only_runs_on
 
 
-def _writes(found: Instruction, register: int) -> bool:
-    return found.may_write(register) and found.kind != kinds.OPAQUE
+def _writes(instruction: Instruction, register: int) -> bool:
+    return instruction.may_write(register) and instruction.kind != kinds.OPAQUE
 
 
-def _successors(address: int, found: Instruction) -> List[int]:
-    if found.kind == kinds.CONDITIONAL:
-        return [address + 4, found.target(address)]
-    if found.kind == kinds.BRANCH:
-        return [found.target(address)]
-    return [] if found.kind == kinds.HALT else [address + 4]
+def _successors(address: int, instruction: Instruction) -> List[int]:
+    if instruction.kind == kinds.CONDITIONAL:
+        return [address + 4, instruction.target(address)]
+    if instruction.kind == kinds.BRANCH:
+        return [instruction.target(address)]
+    return [] if instruction.kind == kinds.HALT else [address + 4]

@@ -10,7 +10,6 @@ from swlink.elf.image import SHF_EXECINSTR, SHT_NOBITS
 from swlink.elf.symbols import STB_LOCAL, STT_OBJECT
 from swlink.elf.unwind import Pad, landing_pads
 from swlink.opcodes.instruction import JUMP
-from swlink.opcodes.runtime import DIVIDE
 from swlink.program.code import Listing
 from swlink.program.program import Program
 from swlink.system.lazy import lazy
@@ -48,35 +47,29 @@ class Marks:
         found = {it[0]: _ROLES[it[1]] for it in self._code.relocations(_ROLES)}
         found.update(dict.fromkeys(self._code.gp_pairs.values(), GP_SETTER))
         for load in self._loads:
-            found[load.site.address] = GOT_LOAD if load.site.kind == rela.LITERAL else THREAD_OFFSET
+            role = GOT_LOAD if load.kind == rela.LITERAL else THREAD_OFFSET
+            found.update(dict.fromkeys(load.addresses, role))
         return found
 
     @lazy
     def loaded(self) -> Dict[int, int]:
         """What each GOT load yields, where that is known."""
         return {
-            load.site.address: load.value
+            address: load.value
             for load in self._loads
             if load.value is not None and load.problem != DISAGREES
+            for address in load.addresses
         }
 
     @lazy
     def callees(self) -> Dict[int, int]:
         """Where a call through a register goes, by its relocation."""
         return {
-            call: load.value
-            for load in self._loads
-            if load.value is not None and load.problem != DISAGREES
-            for call in load.site.calls
-            if self._code.holds(call) and self._listing.at(call).kind == JUMP
+            call: self.loaded[load]
+            for call, load in self._code.load_of_call.items()
+            if load in self.loaded and self._code.holds(call)
+            if self._listing.at(call).kind == JUMP
         }
-
-    @lazy
-    def divisions(self) -> Set[int]:
-        """Those that a relocation marks, and the runtime's routines by name."""
-        uses = (use for site in self._code.sites for use in site.uses)
-        calls = {it[0] for it in uses if (it[1], it[3]) == (rela.LITUSE, rela.LITUSE_DIVISION)}
-        return calls.union(at for at, it in self._program.runtime.items() if it.does == DIVIDE)
 
     @lazy
     def named(self) -> Set[int]:

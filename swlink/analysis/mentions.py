@@ -45,7 +45,11 @@ class Mentions:
         """But for slave code's GOT loads that serve only calls."""
         code = self._program.code
         rows = [it for it in code.relocations() if it[2] in symbols]
-        rows += (it[:4] for it in code.sites if it.symbol in symbols and not it.serves_only_calls)
+        for (kind, symbol, addend, _), addresses in code.loads.items():
+            if symbol in symbols and not code.call_loads.issuperset(addresses):
+                rows += (
+                    (at, kind, symbol, addend) for at in addresses if at not in code.call_loads
+                )
         found = list(self._read(rows))
         for section, table, numbers in rela.relocations_naming(self._elf, symbols):
             if section.name != ".eh_frame":

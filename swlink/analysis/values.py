@@ -315,22 +315,12 @@ class Values:
         old, shown = state.registers, self._shown_slots(address, state)
         self.handed_over[address] = State(old, {it: state.slots.pop(it) for it in shown})
         result = kinds.RESULT
-        if found.result == RETURN_ADDRESS:
-            kept = state.registers = {ZERO: NOTHING, SP: state[SP]}
-            for register in self._flow.convention.kept:
-                value = old.get(register)
-                if value is AT_ENTRY[register] or (
-                    value and self._flow.is_saved(self.entry, register)
-                ):
-                    kept[register] = value
-            given: Iterable[int] = old.keys() - kept.keys()
-        elif self._flow.is_division(address):
-            convention, result = self._flow.convention, CALLEE_ADDRESS
-            state.registers = {it: old[it] for it in old if it not in convention.division_clobbers}
-            given = [it for it in convention.division_arguments if it in old]
-        else:
-            state.registers = {ZERO: NOTHING, SP: state[SP]}
-            given, self.shows_frame = [], True
+        kept = state.registers = {ZERO: NOTHING, SP: state[SP]}
+        for register in self._flow.convention.kept:
+            value = old.get(register)
+            if value is AT_ENTRY[register] or (value and self._flow.is_saved(self.entry, register)):
+                kept[register] = value
+        given: Iterable[int] = old.keys() - kept.keys()
         for register in given:
             if old[register].source is FRAME:
                 self.shows_frame = True
@@ -345,7 +335,7 @@ class Values:
         end = max((offset for offset, value in state.slots.items() if value == LINK), default=None)
         shown = [offset for offset in state.slots if end is None or offset < end]
         callee = self._flow.callee(call) if shown else None
-        if self._flow.is_division(call) or (callee and not self._liveness.may_read(callee, SP)):
+        if callee and not self._liveness.may_read(callee, SP):
             return [it for it in shown if pointer.source is FRAME and it < pointer.offset]
         return shown
 

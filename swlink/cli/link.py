@@ -1,28 +1,31 @@
-"""`swlink link`."""
-
-from typing import TYPE_CHECKING, List, Mapping
+"""`swlink link`: the link first, and the advice once the program is safe."""
 
 from swlink.link import wrapper
 from swlink.link.line import LinkLine
 from swlink.link.request import Request
 from swlink.program.job import Job
 from swlink.rewrite.settings import Settings
-
-if TYPE_CHECKING:
-    from swlink.analysis.facts import Facts
-    from swlink.rewrite.room import Amount
-    from swlink.rewrite.survey import Survey
+from swlink.system.console import say, show
 
 
 def run(line: LinkLine, settings: Settings, job: Job, request: Request) -> int:
-    def find_heaps(facts: "Facts") -> "Mapping[int, Amount]":
-        from swlink.cli import adviser
+    if request.dry_run:
+        show("\n".join(wrapper.planned_commands(line, request, patches=not settings.no_patch)))
+        return 0
+    with wrapper.started(line, request) as build:
+        # These load while the linker runs.
+        from swlink.cli.adviser import Adviser
+        from swlink.link.deliver import deliver
+        from swlink.link.rounds import settle
+        from swlink.link.sizing import Sizer
 
-        return adviser.heaps(facts)
-
-    def advise(survey: "Survey") -> List[str]:
-        from swlink.cli import adviser
-
-        return adviser.warnings(survey.program, survey.facts, settings.strict)
-
-    return wrapper.link(line, settings, job, request, find_heaps, advise)
+        adviser = Adviser(settings.strict)
+        outcome = settle(build, Sizer(build.toolchain, settings, job, adviser.heaps))
+        delivery = deliver(build, outcome, settings, adviser.gate)
+    for warning in delivery.warnings:
+        say(f"warning: {line.output}: {warning}")
+    if delivery.survey:
+        adviser.warn(delivery.survey)
+    if delivery.summary and not request.quiet:
+        say(f"{line.output}: {delivery.summary}")
+    return delivery.status

@@ -12,7 +12,7 @@ from typer.core import TyperCommand, TyperOption
 from swlink.cli.app import app
 from swlink.link.line import LinkLine
 from swlink.system.errors import SwlinkError, UsageError
-from swlink.system.process import Interrupted, catch_signals, die_by
+from swlink.system.signals import catch_signals, die_by
 
 # An older typer builds on click, and a newer on its own copy. Neither exports this class.
 _BAD_USAGE: Any = typer.BadParameter.__base__
@@ -24,9 +24,6 @@ def run(own: List[str], line: Optional[LinkLine]) -> int:
     try:
         catch_signals()
         return _dispatch(own, line)
-    except Interrupted as interruption:
-        die_by(interruption.number)
-        return 128 + interruption.number
     except BrokenPipeError:
         die_by(signal.SIGPIPE)
         return 1
@@ -42,8 +39,6 @@ def _dispatch(own: List[str], line: Optional[LinkLine]) -> int:
         if command.name == "include-dir":
             # So that a makefile's `$(SWLINK) include-dir` works whatever options $(SWLINK) holds.
             given = [word for known, words in _options(given, link) if not known for word in words]
-        # -o=FILE is a released spelling, which click would read as the file "=FILE".
-        given = ["--output" + word[2:] if word.startswith("-o=") else word for word in given]
         own = [own[0], *_from_environment(command, link), *given]
     # Not click's `main`, which refuses the C locale on Python 3.6 and prints errors its own way.
     try:

@@ -21,5 +21,5 @@ def run(path: str, output: str, quiet: bool) -> int:
     write_file(output, restored.data, like=path)
     if not quiet:
         changed = "" if is_exact else "; later changes to the file, such as a strip, remain"
-        say(f"{output}: {counted(len(record.edits), 'instruction')} restored{changed}")
+        say(f"{output}: {counted(len(record.made_by), 'instruction')} restored{changed}")
     return 0

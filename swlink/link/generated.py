@@ -22,10 +22,8 @@ _REQUIRE_COPY = """
 #endif
 """
 _COPY = """
-#ifndef SWLINK_COPY_PACK
 #define SWLINK_COPY_PACK(to, from, bytes) \\
   __builtin_memcpy(to, __builtin_assume_aligned(from, 8), bytes)
-#endif
 """
 # The empty asm makes the compiler read the pack after the copy, which may be a DMA.
 _PROXY = """
@@ -58,12 +56,11 @@ def table_source(slots: int) -> Source:
 
 def proxy_source(symbols: Sequence[str], copy_pack: Optional[str], line: LinkLine) -> Source:
     """In C, so that the slave compiler settles the calling convention."""
-    header = ("-include", os.path.abspath(copy_pack), *_slave_flags(line)) if copy_pack else ()
-    return c_source(
-        "proxies.c",
-        _REQUIRE_COPY * bool(copy_pack) + _COPY + "".join(map(_proxy, symbols)),
-        ("-O2", *header),
-    )
+    proxies = "".join(map(_proxy, symbols))
+    if not copy_pack:
+        return c_source("proxies.c", _COPY + proxies, ("-O2",))
+    header = ("-include", os.path.abspath(copy_pack), *_slave_flags(line))
+    return c_source("proxies.c", _REQUIRE_COPY + proxies, ("-O2", *header))
 
 
 def _slave_flags(line: LinkLine) -> Iterator[str]:

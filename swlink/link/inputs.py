@@ -35,22 +35,21 @@ class Definitions:
         self._by_path = {path: self._read(path) for path in map(os.path.realpath, _files_on(line))}
 
     def in_link(self, trace: bytes, scratch: str) -> Set[str]:
-        traced = filter(None, map(traced_file, os.fsdecode(trace).splitlines()))
+        traced = filter(None, map(traced_file, set(os.fsdecode(trace).splitlines())))
         paths = [path for path in traced if os.path.basename(scratch) not in path]
-        found: Set[str] = set()
-        for path in set(
-            map(os.path.realpath, [*paths, *filter(None, _archives_named_on(self._line))])
-        ):
-            found |= self._by_path[path] if path in self._by_path else self._read(path)
-        return found
+        paths += filter(None, _archives_named_on(self._line))
+        names: Set[str] = set()
+        for path in set(map(os.path.realpath, paths)):
+            names |= self._by_path[path] if path in self._by_path else self._read(path)
+        return names
 
     def _read(self, path: str) -> Set[str]:
-        parts, found = [PREFIX.encode(), RUNTIME_PREFIX.encode()], set()
+        slave, runtime, names = PREFIX.encode(), RUNTIME_PREFIX.encode(), set()
         with suppress(SwlinkError):
-            for name in map(unversioned, _defined_in(path, map_file(path), [*parts, *self._exact])):
-                if name in self._exact or parts[0] in name or parts[1] in name:
-                    found.add(os.fsdecode(name))
-        return found
+            for name in _defined_in(path, map_file(path), [slave, runtime, *self._exact]):
+                if slave in name or runtime in name or unversioned(name) in self._exact:
+                    names.add(os.fsdecode(unversioned(name)))
+        return names
 
 
 def _files_on(line: LinkLine) -> Iterator[str]:

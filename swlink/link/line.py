@@ -4,7 +4,18 @@ Every compile passes through here, so this imports nothing that Python has not a
 """
 
 from swlink.link import syntax
+from swlink.link.ld_options import read_linker_word
 from swlink.link.response import ResponseFiles
+
+
+class _Carrier:
+    """Words of the line that carry words to the linker, as `-Wl,-z,now` or `-Xlinker -s` do."""
+
+    def __init__(self, positions: "list[int]", words: "list[str]") -> None:
+        self.positions, self.words = positions, words
+        # What it carries beside the output and strip options.
+        self.kept: "list[str]" = []
+        self.has_lost_words = False
 
 
 class LinkLine:
@@ -25,10 +36,12 @@ class LinkLine:
         self._words = [word for _, words in self._arguments for word in words]
         # What stands in the place of a word, by its position in `_words`.
         self._replaced: "dict[int, list[str]]" = {}
+        self._carriers: "list[_Carrier]" = []
         if self.is_raw:
-            self._read_linker_words([([at], [word]) for at, word in enumerate(self._words)])
+            self._carriers = [_Carrier([at], [word]) for at, word in enumerate(self._words)]
         else:
-            self._read_linker_words(self._read_driver_words())
+            self._read_driver_words()
+        self._read_linker_words()
 
     @property
     def is_final_link(self) -> bool:
@@ -48,11 +61,10 @@ class LinkLine:
     def for_linker(self, options: "list[str]") -> "list[str]":
         if self.is_raw:
             return options
-        return [
-            word
-            for option in options
-            for word in (["-Xlinker", option] if "," in option else ["-Wl," + option])
-        ]
+        words = []
+        for option in options:
+            words += ["-Xlinker", option] if "," in option else ["-Wl," + option]
+        return words
 
     def arguments(self) -> "list[str]":
         """As given, less -o and -s. An @file is spelled out only if it holds one of them."""
@@ -62,88 +74,93 @@ class LinkLine:
             span = range(position, position + len(words))
             position = span.stop
             if any(at in self._replaced for at in span):
-                kept += [word for at in span for word in self._replaced.get(at, [self._words[at]])]
+                for at in span:
+                    kept += self._replaced.get(at, [self._words[at]])
             else:
                 kept.append(argument)
         return kept
 
-    def _read_driver_words(self) -> "list[tuple[list[int], list[str]]]":
-        """Returns what goes to the linker: the positions that carry words, and those words."""
-        carried = []
-        language = "none"
-        positions = iter(range(len(self._words)))
-        for position in positions:
-            word = name = self._words[position]
-            span, value = [position], ""
-            if word in syntax.DRIVER_OPTIONS_WITH_VALUE:
-                span += [at for at in [next(positions, None)] if at is not None]
-                value = self._words[span[-1]]
-                self._stops |= len(span) == 1  # the driver will say what is missing
-            elif word.startswith(("--", "-specs=", "-Ttext=", "-Tdata=", "-Tbss=")):
-                name, _, value = word.partition("=")
-            elif word[:2] in ("-o", "-x", "-l", "-L", "-T") and word != "-openmp":
-                name, value = word[:2], word[2:]
-            elif word.startswith("-MF"):
-                name, value = word[:3], word[3:]
+    def _replace(self, positions: "list[int]", words: "list[str]") -> None:
+        self._replaced.update({at: [] for at in positions})
+        self._replaced[positions[0]] = words
 
-            if word in syntax.DRIVER_STOPS or word.startswith(syntax.DRIVER_STOP_PREFIXES):
-                self._stops = True
-            elif word.startswith("-Wl,"):
-                carried.append((span, word.split(",")[1:]))
-            elif name in ("-Xlinker", "--for-linker"):
-                carried.append((span, [value]))
-            elif name in ("-o", "--output"):
-                self.output = value
-                self._replaced.update({at: [] for at in span})
-            elif word == "-s":
-                self.strip_option = [word]
-                self._replaced[position] = []
-            elif name in ("-x", "--language"):
+    def _read_driver_words(self) -> None:
+        language, position = "none", 0
+        while position < len(self._words):
+            word, positions = self._words[position], [position]
+            name, value = syntax.read_driver_word(word)
+            if value is None:
+                positions.append(position + 1)
+                if position + 1 == len(self._words):
+                    self._stops = True  # the driver will say what is missing
+                    return
+                value = self._words[position + 1]
+            position += len(positions)
+
+            if name in ("-x", "--language"):
                 language = value
             elif word.startswith("-") and word != "-":
-                self.driver_options.append((name.lstrip("-"), value))
+                self._take_driver_option(name, value, positions)
             elif language != "none":
                 self.has_sources = True
-                self.inputs += [] if language.endswith("-header") else [word]
+                if not language.endswith("-header"):
+                    self.inputs.append(word)
             elif not word.endswith(syntax.HEADER_SUFFIXES):
                 self.has_sources |= word.endswith(syntax.SOURCE_SUFFIXES)
                 self.inputs.append(word)
-        return carried
 
-    def _read_linker_words(self, carried: "list[tuple[list[int], list[str]]]") -> None:
-        words = [
+    def _take_driver_option(self, name: str, value: str, positions: "list[int]") -> None:
+        if name in syntax.DRIVER_STOPS or name.startswith(syntax.DRIVER_STOP_PREFIXES):
+            self._stops = True
+        elif name == "-Wl":
+            self._carriers.append(_Carrier(positions, value.split(",")))
+        elif name in ("-Xlinker", "--for-linker"):
+            self._carriers.append(_Carrier(positions, [value]))
+        elif name in ("-o", "--output"):
+            self.output = value
+            self._replace(positions, [])
+        elif name == "-s":
+            self.strip_option = [name]
+            self._replace(positions, [])
+        else:
+            self.driver_options.append((name.lstrip("-"), value))
+
+    def _read_linker_words(self) -> None:
+        words = (
             (carrier, word)
-            for carrier, (_, pieces) in enumerate(carried)
-            for piece in pieces
-            for word in self._expand(piece)
-        ]
-        dropped = []
-        positions = iter(range(len(words)))
-        for position in positions:
-            word = words[position][1]
+            for carrier in self._carriers
+            for carried in carrier.words
+            for word in self._expand(carried)
+        )
+        for carrier, word in words:
             if not word.startswith("-"):
                 self.inputs.append(word)
+                carrier.kept.append(word)
                 continue
-            span = [position]
-            name, equals, value = word.lstrip("-").partition("=")
-            name = syntax.unabbreviated(name)
-            if name in syntax.LINKER_OPTIONS_WITH_VALUE:
-                if not equals:
-                    span += [at for at in [next(positions, None)] if at is not None]
-                    value = words[span[-1]][1]
-            elif word[1:2] in ("o", "l", "L", "T") and not name.startswith("orphan-"):
-                name, value = word[1], word[2:]
-            self._stops |= name in syntax.LINKER_STOPS
-            if name in ("o", "output"):
-                self.output = value
-                dropped += span
-            elif name in syntax.LINKER_STRIPS:
-                self.strip_option = self.for_linker([word])
-                dropped += span
-            else:
-                self.linker_options.append((name, value))
-        for carrier in {words[position][0] for position in dropped}:
-            rest = [w for at, (c, w) in enumerate(words) if c == carrier and at not in dropped]
-            span = carried[carrier][0]
-            self._replaced.update({at: [] for at in span})
-            self._replaced[span[0]] = self.for_linker(rest)
+            for option in read_linker_word(word):
+                spelled = [(carrier, option.word)]
+                if option.value is None:
+                    following = next(words, None)
+                    option.value = following[1] if following else ""
+                    spelled += [following] if following else []
+                is_kept = self._take_linker_option(option.name, option.value)
+                for its_carrier, its_word in spelled:
+                    if is_kept:
+                        its_carrier.kept.append(its_word)
+                    else:
+                        its_carrier.has_lost_words = True
+        for carrier in self._carriers:
+            if carrier.has_lost_words:
+                self._replace(carrier.positions, self.for_linker(carrier.kept))
+
+    def _take_linker_option(self, name: str, value: str) -> bool:
+        """Whether it stays on the line."""
+        if name in ("o", "output"):
+            self.output = value
+            return False
+        if name in ("s", "strip-all"):
+            self.strip_option = self.for_linker(["-s"])
+            return False
+        self._stops |= name in syntax.LINKER_STOPS
+        self.linker_options.append((name, value))
+        return True

@@ -10,8 +10,9 @@ from swlink.link.recipe import ROUND_ONE, Recipe, link_command, link_script
 from swlink.link.response import response_text
 from swlink.link.trace import without_trace
 from swlink.system.console import to_stderr, to_stdout
+from swlink.system.errors import SwlinkError
 from swlink.system.files import explained, is_special, read_file, write_file
-from swlink.system.process import Finished, Job, Runner
+from swlink.system.process import Child, Finished, Runner
 
 # Well below Linux's limit on a command line, even with a large environment.
 _LONGEST_COMMAND = 100_000
@@ -36,7 +37,7 @@ class Attempt(NamedTuple):
 
 
 class _Running(NamedTuple):
-    job: Job
+    child: Child
     output: str
     generated: Sequence[str]
 
@@ -66,9 +67,10 @@ class Linker:
         reads_stdin = sys.stdin and any(path in STANDARD_INPUTS for path in line.may_read)
         self._stdin = sys.stdin.buffer.read() if reads_stdin else b""
 
-    def start(self, recipe: Recipe, objects: Sequence[str] = ()) -> None:
+    def start(self, recipe: Recipe, objects: Sequence[str] = ()) -> bool:
+        """Whether it had not been started yet."""
         if recipe in self._running:
-            return
+            return False
         folder = os.path.join(self._scratch, f"round-{len(self._running) + 1}")
         # Under the output's own name, which a shared library records.
         output = os.path.join(folder, os.path.basename(self._line.output))
@@ -86,13 +88,14 @@ class Linker:
             for path, contents in files.items():
                 with open(path, "wb") as file:
                     file.write(contents)
-        job = self._runner.start(command, in_english=recipe.lenient)
-        self._running[recipe] = _Running(job, output, generated)
+        child = self._runner.start(command, in_english=recipe.lenient)
+        self._running[recipe] = _Running(child, output, generated)
+        return True
 
     def finish(self, recipe: Recipe) -> Attempt:
         if recipe not in self._attempts:
-            job, output, generated = self._running[recipe]
-            finished = job.wait(self._stdin)
+            child, output, generated = self._running[recipe]
+            finished = child.wait(self._stdin)
             stdout = without_trace(finished.stdout) if recipe == ROUND_ONE else finished.stdout
             self._attempts[recipe] = Attempt(
                 finished._replace(stdout=stdout),
@@ -102,6 +105,12 @@ class Linker:
                 self.withdraw_reports(),
                 _holds_placeholder(output),
             )
+            if not finished.status and not self._attempts[recipe].made_output:
+                self.publish(self._attempts[recipe])
+                raise SwlinkError(
+                    f"{self._line.output}: the link reported success, but wrote no program where "
+                    "swlink asked; name the output by a plain -o, and do not run what it wrote"
+                )
         return self._attempts[recipe]
 
     def publish(self, attempt: Attempt) -> None:

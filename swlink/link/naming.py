@@ -62,7 +62,7 @@ def after_link(names: Names, rules: Rules, elf: Elf, symbols: Symbols) -> Names:
 
 def after_failure(names: Names, rules: Rules, stderr: bytes) -> Names:
     """An undefined hidden symbol fails even a lenient link, and only the message names it."""
-    named = {os.fsdecode(b"".join(found)) for found in _UNDEFINED.findall(stderr)} - names.defined
+    named = {os.fsdecode(b"".join(groups)) for groups in _UNDEFINED.findall(stderr)} - names.defined
     missing = frozenset(name for name in named if _concerns_us(name, rules))
     return _extended(names._replace(missing=missing), rules, missing)
 
@@ -86,9 +86,9 @@ def _concerns_us(name: str, rules: Rules) -> bool:
 
 
 def _extended(names: Names, rules: Rules, undefined: Iterable[str]) -> Names:
-    found = resolve(undefined, names.defined, *rules)
-    aliases = tuple(sorted({**found.aliases, **dict(names.aliases)}.items()))
-    return names._replace(aliases=aliases, warnings=names.warnings.union(found.warnings))
+    resolved = resolve(undefined, names.defined, *rules)
+    aliases = tuple(sorted({**resolved.aliases, **dict(names.aliases)}.items()))
+    return names._replace(aliases=aliases, warnings=names.warnings.union(resolved.warnings))
 
 
 def _unreferenced(hosts: Set[str], elf: Elf, symbols: Symbols) -> Set[str]:

@@ -49,8 +49,8 @@ def _read_recipe(elf: Elf, rules: Rules) -> Optional[Recipe]:
     }
     slave_side = {name for name in values if name.startswith(PREFIX)} - rules.given.keys()
     slave_side |= values.keys() & set(rules.given.values())
-    found = resolve(values, slave_side, *rules).aliases.items()
-    aliases = sorted((host, slave) for host, slave in found if values[host] == values.get(slave))
+    pairs = resolve(values, slave_side, *rules).aliases.items()
+    aliases = sorted((host, slave) for host, slave in pairs if values[host] == values.get(slave))
     table = symbols.find(TABLE_SYMBOL)
     slots = 0 if table is None else min(symbols.sizes[table] // SLOT_BYTES, MOST_SLOTS)
     return Recipe(tuple(aliases), slots, bounds=symbols.find(min(BOUNDS)) is not None)

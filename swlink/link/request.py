@@ -1,9 +1,11 @@
-"""What the user asked of the link, beside the rewrite."""
+"""What the user asked of a command, beside the rewrite and the job."""
 
 from typing import NamedTuple, Optional, Sequence
 
 
 class Request(NamedTuple):
+    """Each field is the option of its name."""
+
     slave_cc: Optional[str] = None
     isa: Optional[str] = None
     alias: Sequence[str] = ()

@@ -9,24 +9,19 @@ DRIVER_OPTIONS_WITH_VALUE = frozenset(
     """-o -x -l -L -T -u -e -z -I -D -U -A -B -G -J -MF -MT -MQ -Xlinker -Xassembler -Xpreprocessor
     -include -imacros -isystem -iquote -idirafter -iprefix -iwithprefix -iwithprefixbefore
     -isysroot -imultilib -aux-info -dumpbase -dumpbase-ext -dumpdir -wrapper -specs -Tbss -Tdata
-    -Ttext --param --sysroot --output --language --entry --for-linker""".split()
-)
-# Without their dashes, since ld takes long options with one or two.
-LINKER_OPTIONS_WITH_VALUE = frozenset(
-    """o l L T u e z m y h b c f F G R A a I Y O P Map dT output library library-path script entry
-    undefined defsym wrap rpath rpath-link soname format oformat just-symbols trace-symbol plugin
-    plugin-opt version-script dynamic-list dynamic-linker dependency-file default-script
-    retain-symbols-file require-defined section-start sort-section exclude-libs init fini Tbss
-    Tdata Ttext Ttext-segment Trodata-segment unresolved-symbols hash-style sysroot""".split()
+    -Ttext --assert --define-macro --dump --dumpbase --dumpdir --entry --for-assembler --for-linker
+    --force-link --imacros --include --include-directory --include-directory-after --include-prefix
+    --include-with-prefix --language --library-directory --output --param --prefix --specs
+    --sysroot --undefine-macro""".split()
 )
 DRIVER_STOPS = frozenset(
     """-c -S -E -M -MM -r -### -fsyntax-only --compile --assemble --preprocess --version --help
+    --dependencies --user-dependencies
     --target-help -dumpversion -dumpfullversion -dumpmachine -dumpspecs -show -compile_info
     -link_info -compile-info -link-info""".split()
 )
 DRIVER_STOP_PREFIXES = ("-print-", "--print-", "--help=", "-showme", "--showme")
 LINKER_STOPS = frozenset(("r", "i", "Ur", "relocatable", "version", "help", "target-help"))
-LINKER_STRIPS = frozenset("s sx xs sX Xs sS Ss strip-a strip-al strip-all".split())
 # Options that name a file to write.
 REPORTS = ("Map", "dependency-file", "MF")
 
@@ -49,12 +44,30 @@ _LAUNCHERS = {
 }
 
 
-def unabbreviated(name: str) -> str:
-    """ld takes any prefix of a long option that fits no other."""
-    for option, shortest in (("Map", "Ma"), ("dependency-file", "depe"), ("script", "scr")):
-        if name.startswith(shortest) and option.startswith(name):
-            return option
-    return name
+def read_driver_word(word: str) -> "tuple[str, str | None]":
+    """The option's full name and its value. None if the next word is the value."""
+    if word.startswith("--") and "=" not in word:
+        word = _unabbreviated(word)
+    if word in DRIVER_OPTIONS_WITH_VALUE:
+        return word, None
+    if word.startswith("-Wl,"):
+        return "-Wl", word[4:]
+    if word.startswith(("--", "-specs=", "-Ttext=", "-Tdata=", "-Tbss=")):
+        name, _, value = word.partition("=")
+        return name, value
+    if word.startswith(("-o", "-x", "-l", "-L", "-T")) and word != "-openmp":
+        return word[:2], word[2:]
+    if word.startswith("-MF"):
+        return word[:3], word[3:]
+    return word, ""
+
+
+def _unabbreviated(word: str) -> str:
+    """gcc takes any prefix of an option with two dashes that fits no other."""
+    # The last few are here only to make a prefix as ambiguous as it is for gcc.
+    options = (*DRIVER_OPTIONS_WITH_VALUE, *DRIVER_STOPS, "--comments", "--optimize", "--verbose")
+    matches = [option for option in options if option.startswith(word)]
+    return matches[0] if len(matches) == 1 else word
 
 
 def is_raw_linker(program: str) -> bool:

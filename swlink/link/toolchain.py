@@ -14,7 +14,7 @@ from swlink.opcodes.probe import first_source, probe
 from swlink.opcodes.store import load_model, recorded_models
 from swlink.system.errors import SwlinkError, UsageError
 from swlink.system.files import explained, read_file, scratch_folder
-from swlink.system.process import Job, Runner
+from swlink.system.process import Child, Runner
 
 Command = Tuple[str, ...]
 _NO_COMPILER = "no slave compiler is on PATH"
@@ -40,8 +40,10 @@ def slave_compilers(slave_cc: Optional[str], driver: Sequence[str] = ()) -> List
     names = ["sw5gcc", "swgcc"]
     if driver and os.path.basename(driver[-1]).startswith(("swg", "sw9")):
         names.reverse()
-    found: List[Command] = [(name,) for name in names if shutil.which(name)]
-    return [*found, tuple(driver)] if driver and tuple(driver) not in found else found
+    compilers: List[Command] = [(name,) for name in names if shutil.which(name)]
+    if driver and tuple(driver) not in compilers:
+        compilers.append(tuple(driver))
+    return compilers
 
 
 def compile_command(compiler: Command, source: str, flags: Sequence[str] = ()) -> List[str]:
@@ -64,12 +66,12 @@ class Toolchain:
         driver: Sequence[str] = (),
     ) -> None:
         self._compilers = slave_compilers(slave_cc, driver)
-        self.isa = isa
+        self.slave_cc, self.isa = slave_cc, isa
         self.forced_model = load_model(isa) if isa else None
         self._driver = tuple(driver)
         self._runner = runner
         self._scratch = os.path.join(os.curdir, scratch)  # so that no path looks like an option
-        self._started: Dict[Tuple[Command, Source], Tuple[Job, str]] = {}
+        self._started: Dict[Tuple[Command, Source], Tuple[Child, str]] = {}
         self._objects: Dict[Tuple[Command, Source], Compiled] = {}
         self._probed: Dict[Command, Optional[Model]] = {}
 
@@ -113,7 +115,9 @@ class Toolchain:
         """By the first compiler that takes it."""
         done = Compiled(None, _NO_COMPILER)
         for compiler in self._compilers:
-            done = done if done.path else self._compile(compiler, source)
+            done = self._compile(compiler, source)
+            if done.path:
+                break
         return done
 
     def table_object(self, slots: int) -> Compiled:
@@ -149,14 +153,14 @@ class Toolchain:
                 os.mkdir(os.path.dirname(path))
                 with open(path, "w") as file:
                     file.write(source.text)
-            job = self._runner.start(compile_command(compiler, path, source.flags))
-            self._started[compiler, source] = job, _object_of(path)
+            child = self._runner.start(compile_command(compiler, path, source.flags))
+            self._started[compiler, source] = child, _object_of(path)
 
     def _compile(self, compiler: Command, source: Source) -> Compiled:
         if (compiler, source) not in self._objects:
             self._start(compiler, source)
-            job, path = self._started[compiler, source]
-            finished = job.wait()
+            child, path = self._started[compiler, source]
+            finished = child.wait()
             complaint = f"`{compiler[-1]} -mslave` failed: {finished.complaint}"
             failure = Compiled(None, complaint, finished.stderr)
             succeeded = not finished.status and os.path.exists(path)

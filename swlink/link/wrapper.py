@@ -1,37 +1,28 @@
-"""The `link` command: check the line, start round one, and hand over to the rounds."""
+"""The start of a link: check the line, and get the linker running before the rest has loaded."""
 
 import os
+from contextlib import contextmanager
 from stat import S_ISFIFO
-from typing import TYPE_CHECKING, Callable, List
+from typing import TYPE_CHECKING, Iterator, List
 
 from swlink.link.line import LinkLine
 from swlink.link.linker import STANDARD_INPUTS, Linker
 from swlink.link.recipe import ROUND_ONE, Recipe, link_command
 from swlink.link.request import Request
 from swlink.names.aliases import parse_aliases
-from swlink.program.job import Job
-from swlink.rewrite.settings import Settings
-from swlink.system.console import say, show
+from swlink.system.console import say
 from swlink.system.errors import SwlinkError
 from swlink.system.files import read_file, scratch_folder
 from swlink.system.process import Runner, shown
+from swlink.system.signals import cleaning_up
 
 if TYPE_CHECKING:
-    from swlink.rewrite.room import HeapFinder
-    from swlink.rewrite.survey import Survey
+    from swlink.link.build import Build
 
 
-def link(
-    line: LinkLine,
-    settings: Settings,
-    job: Job,
-    request: Request,
-    find_heaps: "HeapFinder",
-    advise: "Callable[[Survey], List[str]]",
-) -> int:
-    if request.dry_run:
-        show("\n".join(_planned_commands(line, settings, request)))
-        return 0
+@contextmanager
+def started(line: LinkLine, request: Request) -> "Iterator[Build]":
+    """Round one runs when the block begins. No child and no temporary file outlasts it."""
     _check_line(line)
     given = parse_aliases(request.alias)
     if request.copy_pack:
@@ -41,21 +32,36 @@ def link(
             say(f"keeping the rounds' files in {scratch}")
         runner = Runner(request.verbose)
         linker = Linker(line, runner, scratch)
-        try:
-            with runner:
-                linker.start(ROUND_ONE)
-                # The rest of swlink loads, and the probe runs, while the linker does.
-                from swlink.link.toolchain import Toolchain
+        with cleaning_up(linker.withdraw_reports), runner:
+            linker.start(ROUND_ONE)
+            from swlink.link.build import Build
 
-                toolchain = Toolchain(request.slave_cc, request.isa, runner, scratch, line.driver)
-                toolchain.start_probe()
-                from swlink.link.deliver import deliver
-                from swlink.link.rounds import Build, settle
+            yield Build(line, request, given, linker, runner, scratch)
 
-                build = Build(line, settings, job, request, find_heaps, toolchain, linker, scratch)
-                return deliver(build, settle(build, given), runner, advise)
-        finally:
-            linker.withdraw_reports()
+
+def planned_commands(line: LinkLine, request: Request, patches: bool) -> List[str]:
+    """For --dry-run."""
+    from swlink.link.toolchain import compile_command, slave_compilers
+
+    compiler = slave_compilers(request.slave_cc, line.driver)[0]
+    output = os.path.join("TMP", os.path.basename(line.output))
+    aliases = list(parse_aliases(request.alias).items())
+    if not request.no_rename:
+        aliases.append(("HOST", "SLAVE"))
+    steps = [("find the aliases and the table's size", link_command(line, ROUND_ONE, output, []))]
+    objects, last_steps = [], []
+    if not request.isa:
+        steps.append(("probe the opcodes", compile_command(compiler, "TMP/probe.s")))
+    if patches:
+        steps.append(("build the table", compile_command(compiler, "TMP/got1.c")))
+        objects, last_steps = ["TMP/got1.o"], ["patch", "verify"]
+    final = link_command(line, Recipe(tuple(aliases), slots=len(objects)), output, objects)
+    steps.append(("link; HOST and SLAVE stand for each alias found", final))
+    if line.strip_option:
+        last_steps.append("strip")
+    last_steps.append(f"rename {output} to {line.output}")
+    lines = [f"# {purpose}\n{shown(command)}" for purpose, command in steps]
+    return [*lines, f"# then {', '.join(last_steps)}"]
 
 
 def _check_line(line: LinkLine) -> None:
@@ -70,25 +76,3 @@ def _check_line(line: LinkLine) -> None:
         for path in filter(os.path.exists, line.inputs):
             if os.path.samefile(path, line.output):
                 raise SwlinkError(f"{path}: the output is also an input; give -o another name")
-
-
-def _planned_commands(line: LinkLine, settings: Settings, request: Request) -> List[str]:
-    from swlink.link.toolchain import compile_command, slave_compilers
-
-    compiler = slave_compilers(request.slave_cc, line.driver)[0]
-    output = os.path.join("TMP", os.path.basename(line.output))
-    by_rule = [] if request.no_rename else [("HOST", "SLAVE")]
-    aliases = (*parse_aliases(request.alias).items(), *by_rule)
-    table = [] if settings.no_patch else ["TMP/got1.o"]
-    steps = [
-        ("find the aliases and the table's size", link_command(line, ROUND_ONE, output, [])),
-        ("probe the opcodes", [] if request.isa else compile_command(compiler, "TMP/probe.s")),
-        ("build the table", compile_command(compiler, "TMP/got1.c") if table else []),
-        (
-            "link; HOST and SLAVE stand for each alias found",
-            link_command(line, Recipe(aliases, slots=len(table)), output, table),
-        ),
-    ]
-    lines = [f"# {purpose}\n{shown(command)}" for purpose, command in steps if command]
-    last = ("patch, verify, " if table else "") + ("strip, " if line.strip_option else "")
-    return [*lines, f"# then {last}rename {output} to {line.output}"]

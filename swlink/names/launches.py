@@ -14,14 +14,11 @@ TYPED_LAUNCHER, VISIBLE_MARK = "_Z20athread_spawn_tupledI", "swlink_visible_"
 _LAUNCH = re.compile(
     r"(?:_ZN6swlink12slave_launch|slave__ZN6swlink6launch)I(.+)J((?:Lm\d+E)+)EEEv(?:Pv|S\w*_)"
 )
-_DEMANGLED = re.compile(
-    r"void swlink::(?:slave_)?(?:launch|run_kernel)<(.*?)(?:, \d+ul)* ?>\(void\*\)"
-)
+_DEMANGLED = re.compile(r"void swlink::(?:slave_)?launch<(.*?)(?:, \d+ul)* ?>\(void\*\)")
 # How each header's proxies are named. xlink.py's pack is a std::tuple.
 XLINK = "xlink"
 _STYLES = {
     "launch": re.compile(r"6swlink(12slave_|6)launchI"),
-    "run_kernel": re.compile(r"6swlink(16slave_|10)run_kernelI"),
     XLINK: re.compile(r"slave_\w*((tuple|proxy)[a-z_]*I|[a-z]I\w*5tupleI)"),
 }
 
@@ -71,7 +68,7 @@ def proxy_style(symbol: str) -> Optional[str]:
 
 
 def is_proxy(symbol: str) -> bool:
-    return symbol.startswith((PROXY_PREFIX, "slave__ZN6swlink6launchI", "slave__ZN6swlink10run_k"))
+    return symbol.startswith((PROXY_PREFIX, "slave__ZN6swlink6launchI"))
 
 
 def is_launch_code(symbol: str) -> bool:

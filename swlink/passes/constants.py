@@ -38,7 +38,7 @@ def _in_routine(facts: Facts, routine: Routine) -> Iterator[Proposal]:
         if contents and reaches and (load.is_block_access or not skew):
             need = Need((CONSTANT, contents), contents, source, max(load.width, 8))
             emit = partial(_emit, facts, address, skew)
-            origins = frozenset(filter(None, facts.uses(routine).origins(target)))
+            origins = list(filter(None, facts.uses(routine).origins(target)))
             yield Proposal(CONSTANT, [address], need, emit, [address], origins)
 
 

@@ -16,10 +16,9 @@ from swlink.analysis.flow import PAIR_BYTES, Flow
 from swlink.analysis.gp import pair_value
 from swlink.analysis.loads import Load
 from swlink.analysis.routines import Routine
-from swlink.analysis.sources import State
 from swlink.elf.record import DIRECT
 from swlink.elf.relocations import LITERAL
-from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, JUMP, RETURN_ADDRESS, ZERO
+from swlink.opcodes.instruction import CALLEE_ADDRESS, GP, JUMP
 from swlink.passes.proposal import Proposal, Words, fixed
 
 _CALLEE_AND_GP = 1 << CALLEE_ADDRESS | 1 << GP
@@ -34,34 +33,32 @@ class Arrival(NamedTuple):
 
 
 def propose(facts: Facts, loads: List[Load]) -> Iterator[Proposal]:
+    code = facts.program.code
     for load in loads:
-        words = _direct(facts, load)
-        if words:
-            yield Proposal(DIRECT, list(words), None, fixed(words))
+        if load.kind == LITERAL and load.value and code.holds(load.value):
+            for site in filter(code.call_loads.__contains__, load.addresses):
+                words = _direct(facts, site, load.value, load.gp)
+                if words:
+                    yield Proposal(DIRECT, list(words), None, fixed(words))
 
 
-def _direct(facts: Facts, load: Load) -> Optional[Words]:
-    site, callee, flow = load.site, load.value or 0, facts.flow
-    if site.kind != LITERAL or not site.serves_only_calls or not flow.code.holds(callee):
+def _direct(facts: Facts, site: int, callee: int, gp: Optional[int]) -> Optional[Words]:
+    flow, routine = facts.flow, facts.routines.holding(site)
+    calls = flow.code.calls_of_load[site]
+    if routine.edit_obstacle or flow.at(site).result != CALLEE_ADDRESS:
         return None
-    routine, calls = facts.routines.holding(site.address), site.calls
-    if routine.edit_obstacle or flow.at(site.address).result != CALLEE_ADDRESS:
+    arrivals = [_arrival(flow, routine, site, gp, call) for call in calls]
+    if not all(arrival.has_callee for arrival in arrivals):
         return None
-    arrivals = [_arrival(flow, routine, load, call) for call in calls]
-    if not all(it.has_callee for it in arrivals) or not all(
-        _is_usual_call(flow, it) for it in calls
-    ):
+    if any(call.kind != JUMP or call.base != CALLEE_ADDRESS for call in map(flow.at, calls)):
         return None
-    gp = _gp_of(facts, callee)
-    skips_pair = gp is not None and all(it.gp == gp for it in arrivals)
-    target = callee + PAIR_BYTES if skips_pair else callee
-    # The search goes through the new branches, so it sees the callee's reads too.
-    if facts.routines.liveness.may_read(
-        site.address + 4, CALLEE_ADDRESS, dict.fromkeys(calls, target)
-    ):
+    target, wanted_gp = callee, _gp_of(facts, callee)
+    if wanted_gp is not None and all(arrival.gp == wanted_gp for arrival in arrivals):
+        target += PAIR_BYTES
+    if facts.routines.liveness.would_miss(site, dict.fromkeys(calls, target)):
         return None
     formats = facts.machine.model.formats
-    words = {site.address: formats["nop"].opcode}
+    words = {site: formats["nop"].opcode}
     for call in calls:
         operands = {"ra": flow.at(call).result, "offset": target - call - 4}
         if not formats["br"].holds(**operands):
@@ -70,22 +67,17 @@ def _direct(facts: Facts, load: Load) -> Optional[Words]:
     return words
 
 
-def _arrival(flow: Flow, routine: Routine, load: Load, call: int) -> Arrival:
-    start = load.site.address
+def _arrival(flow: Flow, routine: Routine, site: int, gp: Optional[int], call: int) -> Arrival:
     # In a plain routine, no label stands between a call and the last load of $27 before it.
-    if routine.is_plain and start < call and flow.at(start).base == GP:
-        between = flow.listing.run(start + 4, call)
+    if routine.is_plain and site < call and flow.at(site).base == GP:
+        between = flow.listing.run(site + 4, call)
         if not any(it.writes & _CALLEE_AND_GP or it.is_call for _, it in between):
-            return Arrival(True, load.gp)
-    state = routine.register_values.handed_over.get(call) or State({}, {})
+            return Arrival(True, gp)
+    state = routine.register_values.handed_over.get(call)
+    if not state:
+        return Arrival(False, None)
     callee = state[CALLEE_ADDRESS]
-    return Arrival(callee.number is not None and callee.source.address == start, state[GP].number)
-
-
-def _is_usual_call(flow: Flow, address: int) -> bool:
-    call = flow.at(address)
-    is_usual = call.result in (RETURN_ADDRESS, ZERO) or flow.is_division(address)
-    return call.kind == JUMP and call.base == CALLEE_ADDRESS and is_usual
+    return Arrival(callee.number is not None and callee.source.address == site, state[GP].number)
 
 
 def _gp_of(facts: Facts, callee: int) -> Optional[int]:

@@ -19,8 +19,10 @@ def as_constant(value: int) -> Optional[int]:
 
 def propose(facts: Facts, loads: List[Load]) -> Iterator[Proposal]:
     ldi = facts.machine.model.ldi
-    for site, _, _, value, _ in loads:
-        constant = None if value is None else as_constant(value)
+    for load in loads:
+        constant = None if load.value is None else as_constant(load.value)
         if constant is not None and ldi.holds(disp=constant):
-            word = ldi.encode(ra=facts.listing.at(site.address).result, rb=ZERO, disp=constant)
-            yield Proposal(IMMEDIATE, [site.address], None, fixed({site.address: word}))
+            word = ldi.encode(ra=facts.machine.decoded[load.word].result, rb=ZERO, disp=constant)
+            yield Proposal(
+                IMMEDIATE, load.addresses, None, fixed(dict.fromkeys(load.addresses, word))
+            )

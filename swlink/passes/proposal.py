@@ -3,7 +3,6 @@
 from typing import (
     Callable,
     Dict,
-    FrozenSet,
     Hashable,
     Iterable,
     List,
@@ -36,7 +35,9 @@ class Need(NamedTuple):
     def cost(self) -> int:
         """With the worst padding, so that the table's size does not depend on the layout."""
         # A block gets a byte more, so that the address just past its end is in reach too.
-        size = len(self.contents) + (self.source % 8 + 1 if self.source else 0)
+        size = len(self.contents)
+        if self.source:
+            size += self.source % 8 + 1
         return size + -size % 8 + self.alignment - 8
 
 
@@ -51,7 +52,7 @@ class Proposal(NamedTuple):
     # The main-memory loads that it removes.
     saves: Sequence[int] = ()
     # It is not needed once all of these hold addresses of a table's copy.
-    needless_after: FrozenSet[int] = frozenset()
+    needless_after: Sequence[int] = ()
 
 
 class Refusal(NamedTuple):

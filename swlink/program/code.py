@@ -2,9 +2,19 @@
 
 from bisect import bisect_right
 from itertools import compress
-from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import (
+    Callable,
+    Dict,
+    Iterable,
+    Iterator,
+    List,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Set,
+    Tuple,
+)
 
-from swlink.elf.relocations import LITUSE, LITUSE_CALLS
 from swlink.opcodes.instruction import Instruction
 from swlink.opcodes.machine import Machine
 from swlink.system.lazy import lazy
@@ -27,25 +37,24 @@ class Site(NamedTuple):
     kind: int
     symbol: int
     addend: int
-    # The LITUSE relocations that name its uses.
-    uses: List[Relocation]
-
-    @property
-    def calls(self) -> List[int]:
-        return [at for at, kind, _, how in self.uses if kind == LITUSE and how in LITUSE_CALLS]
-
-    @property
-    def serves_only_calls(self) -> bool:
-        return bool(self.uses) and len(self.calls) == len(self.uses)
 
 
-class Relocated(NamedTuple):
-    # In order of address.
-    sites: List[Site]
-    # Each pair's `ldi`, by its `ldih`.
-    gp_pairs: Dict[int, int]
-    # The other rows, by type.
-    others: Dict[int, List[Relocation]]
+# What GOT loads have in common: the relocation's type, symbol and addend, and the word.
+LoadKey = Tuple[int, int, int, int]
+
+
+class Relocated:
+    """What the relocations say of the words."""
+
+    def __init__(self) -> None:
+        self.loads: Dict[LoadKey, List[int]] = {}
+        # The GOT load that each call takes its callee from, and the loads that have other uses.
+        self.load_of_call: Dict[int, int] = {}
+        self.serving_more: Set[int] = set()
+        # Each pair's `ldi`, by its `ldih`.
+        self.gp_pairs: Dict[int, int] = {}
+        # The other rows, by type.
+        self.others: Dict[int, List[Relocation]] = {}
 
 
 class SlaveCode:
@@ -61,9 +70,32 @@ class SlaveCode:
         self.start = spans[0].start if spans else 0
         self.end = self.start + 4 * len(words)
         self.has_relocations = relocated is not None
-        self.sites, self.gp_pairs, self._others = relocated or Relocated([], {}, {})
+        self._relocated = relocated = relocated or Relocated()
+        self.loads, self.load_of_call = relocated.loads, relocated.load_of_call
+        self.gp_pairs, self._others = relocated.gp_pairs, relocated.others
         self._span_starts = [span.start for span in spans]
         self._function_starts = [function.start for function in functions]
+
+    @lazy
+    def sites(self) -> List[Site]:
+        """Each GOT load by itself, in order."""
+        return sorted(
+            Site(address, kind, symbol, addend)
+            for (kind, symbol, addend, _), addresses in self.loads.items()
+            for address in addresses
+        )
+
+    @lazy
+    def call_loads(self) -> Set[int]:
+        """The GOT loads that serve calls, and nothing else."""
+        return set(self.load_of_call.values()) - self._relocated.serving_more
+
+    @lazy
+    def calls_of_load(self) -> Dict[int, List[int]]:
+        calls: Dict[int, List[int]] = {}
+        for call, load in self.load_of_call.items():
+            calls.setdefault(load, []).append(call)
+        return calls
 
     def relocations(self, kinds: Optional[Iterable[int]] = None) -> List[Relocation]:
         """Of types other than those of the sites and the gp pairs. By default, of all those."""

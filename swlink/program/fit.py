@@ -16,7 +16,7 @@ def choose_model(code: SlaveCode, models: Iterable[Model]) -> Optional[Model]:
 def _fits(code: SlaveCode, given: Model) -> bool:
     machine = machine_for(given)
     model, words, start = machine.model, code.words, code.start
-    if not code.sites and not code.gp_pairs:
+    if not code.loads and not code.gp_pairs:
         ret = model.formats.get("ret")
         return ret is not None and ret.encode(rb=RETURN_ADDRESS) in words
     high_mask = ~model.ldih.fields["disp"].mask
@@ -25,7 +25,7 @@ def _fits(code: SlaveCode, given: Model) -> bool:
         (words[(high - start) >> 2] & high_mask, words[(low - start) >> 2] & low_mask)
         for high, low in code.gp_pairs.items()
     }
-    loads = set(machine.shapes([words[(site.address - start) >> 2] for site in code.sites]))
+    loads = set(machine.shapes(word for _, _, _, word in code.loads))
     # Without a pair to confirm the register fields, a load must show them by using gp itself.
     return all(_is_gp_pair(model, *pair) for pair in pairs) and all(
         _is_load(machine.decoded[word], any_base=bool(pairs)) for word in loads
@@ -40,8 +40,8 @@ def _is_gp_pair(model: Model, high: int, low: int) -> bool:
     )
 
 
-def _is_load(found: Instruction, any_base: bool) -> bool:
+def _is_load(load: Instruction, any_base: bool) -> bool:
     """A GOT load, or one of the forms that patching gives it."""
-    if found.kind == LOAD:
-        return found.width == 8 and (any_base or found.base in (GP, ZERO))
-    return found.kind in (OFFSET, NOP) and found.base == ZERO
+    if load.kind == LOAD:
+        return load.width == 8 and (any_base or load.base in (GP, ZERO))
+    return load.kind in (OFFSET, NOP) and load.base == ZERO

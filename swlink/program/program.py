@@ -9,7 +9,7 @@ from swlink.elf.symbols import STB_LOCAL, STT_FUNC, STT_SECTION, Symbols
 from swlink.opcodes.machine import machine_for
 from swlink.opcodes.model import Model
 from swlink.opcodes.runtime import OF_THE_C_LIBRARY, RuntimeFunction, runtime_function
-from swlink.program.code import Listing, Site
+from swlink.program.code import Listing
 from swlink.program.dwarf import Debug
 from swlink.program.fit import choose_model
 from swlink.program.job import Job
@@ -96,40 +96,30 @@ class Program:
         """With its patch taken back."""
         if not self.record or not self.model:
             return self
-        return Program(undo(self.elf, self.record)[0], [self.model], self.job, self.record)
+        return Program(undo(self.elf, self.record).elf, [self.model], self.job, self.record)
 
     def got_entry(self, address: int) -> Optional[int]:
         offset = address - self.got_start
         return self.got[offset >> 3] if 0 <= offset < 8 * len(self.got) and not offset & 7 else None
 
-    def named_value(self, site: Site) -> Optional[int]:
-        """What the relocation says that the load yields.
+    def named_value(self, kind: int, symbol: int, addend: int) -> Optional[int]:
+        """What a relocation says that its GOT load yields.
 
         Under -q a section symbol's addend stays relative to the input section, so it says nothing.
         """
-        symbols, index = self.symbols, site.symbol
-        if not index or symbols.kind(index) == STT_SECTION:
+        symbols = self.symbols
+        if not symbol or symbols.kind(symbol) == STT_SECTION:
             return None
-        value = symbols.values[index] + site.addend
-        if site.kind == LITERAL:
-            return value & WORD_MASK
-        if not symbols.is_defined(index):
+        if kind != LITERAL and not symbols.is_defined(symbol):
             return None
-        return (value + (self._thread_offset if site.kind == GOTTPREL else 0)) & WORD_MASK
-
-    def could_yield(self, site: Site, value: int) -> bool:
-        """The weaker check for a section symbol: the address is in that section."""
-        if site.kind != LITERAL or self.symbols.kind(site.symbol) != STT_SECTION:
-            return True
-        home = self.symbols.section(site.symbol)
-        if not home:
-            return True
-        return home.address <= value <= home.end or home.address <= value - site.addend <= home.end
+        if kind == GOTTPREL:
+            addend += self._thread_offset
+        return (symbols.values[symbol] + addend) & WORD_MASK
 
     def require_model(self, isa: Optional[str]) -> None:
         """`isa` is the value of --isa."""
         # Without relocations, only a model can tell whether there are loads.
-        needs_one = self.code.sites or (self.code.spans and not self.elf.has_kept_relocations)
+        needs_one = self.code.loads or (self.code.spans and not self.elf.has_kept_relocations)
         if needs_one and not self.model:
             cause = f"--isa {isa} does not decode its slave code" if isa else NO_MODEL
             raise SwlinkError(f"{self.elf.path}: {cause}; pass its --slave-cc, or the right --isa")

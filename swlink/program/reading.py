@@ -4,7 +4,9 @@ An object's sections have no addresses yet, so they are laid end to end from 0.
 """
 
 from array import array
-from itertools import compress
+from functools import reduce
+from itertools import chain, compress
+from operator import or_
 from typing import Dict, Iterable, List, Optional, Tuple
 
 from swlink.elf.image import ET_REL, Elf, Section
@@ -14,11 +16,12 @@ from swlink.elf.relocations import (
     GPDISP,
     HINT,
     LITUSE,
+    LITUSE_CALLS,
     read_relocations,
     relocation_sections,
 )
 from swlink.elf.symbols import STT_FUNC, Symbols
-from swlink.program.code import Function, Relocated, Relocation, Site, SlaveCode
+from swlink.program.code import Function, Relocated, Relocation, SlaveCode
 
 
 class Layout:
@@ -63,7 +66,7 @@ def read_code(elf: Elf, symbols: Symbols, layout: Layout) -> SlaveCode:
 def _read_relocations(
     elf: Elf, symbol_count: int, layout: Layout, code: SlaveCode
 ) -> Optional[Relocated]:
-    found, has_any = Relocated([], {}, {}), False
+    relocated, has_any = Relocated(), False
     tables = relocation_sections(elf)
     for section, span in layout.placed():
         for table in tables.get(section.number, ()):
@@ -72,42 +75,45 @@ def _read_relocations(
             if max(symbols, default=-1) >= symbol_count:
                 raise elf.damaged(f"a symbol index in {table.name} is out of bounds")
             # ld voids some relocations by zeroing them.
-            in_force = list(compress(addresses, kinds)) or [span.start]
-            if not span.start <= min(in_force) <= max(in_force) <= max(span.stop - 4, span.start):
+            in_force = list(compress(addresses, kinds))
+            if in_force and not span.start <= min(in_force) <= max(in_force) <= span.stop - 4:
                 raise elf.damaged(f"an offset in {table.name} is out of bounds")
             has_any |= bool(offsets)
-            _sort_rows(zip(addresses, kinds, symbols, addends), found)
-    found.sites.sort()
-    sites = {site.address for site in found.sites}
-    marked = [*sites, *found.gp_pairs, *found.gp_pairs.values()]
-    if len(sites) < len(found.sites) or any(address & 3 for address in marked):
+            _sort_rows(zip(addresses, kinds, symbols, addends), code, relocated)
+    loads = list(chain.from_iterable(relocated.loads.values()))
+    marked = [*loads, *relocated.gp_pairs, *relocated.gp_pairs.values()]
+    if len(set(loads)) < len(loads) or reduce(or_, marked, 0) & 3:
         raise elf.damaged("relocations in the slave code are misaligned or repeated")
     if marked and not code.start <= min(marked) <= max(marked) < code.end:
         raise elf.damaged("half of a gp pair lies outside the slave code")
-    return found if has_any else None
+    return relocated if has_any else None
 
 
-def _sort_rows(rows: Iterable[Relocation], found: Relocated) -> None:
-    sites, pairs, others = found
-    uses: Optional[List[Relocation]] = None
-    for row in rows:
-        address, kind, symbol, addend = row
+def _sort_rows(rows: Iterable[Relocation], code: SlaveCode, relocated: Relocated) -> None:
+    """The rows of a GOT load's uses follow its own."""
+    words, start, pairs = code.words, code.start, relocated.gp_pairs
+    load = load_symbol = None
+    for address, kind, symbol, addend in rows:
         if kind == GPDISP:
-            pairs[address] = address + addend
+            pairs[address], load = address + addend, None
         elif kind in GOT_LOADS:
-            uses = []
-            sites.append(Site(address, kind, symbol, addend, uses))
-            continue
-        elif kind == LITUSE and uses is not None:
-            uses.append(row)
-            continue
-        elif kind != HINT:
-            others.setdefault(kind, []).append(row)
+            key = kind, symbol, addend, words[(address - start) >> 2]
+            relocated.loads.setdefault(key, []).append(address)
+            load, load_symbol = address, symbol
+        elif kind == LITUSE and load is not None:
+            if addend in LITUSE_CALLS:
+                relocated.load_of_call[address] = load
+            else:
+                relocated.serving_more.add(load)
+        elif kind == HINT:
+            load = None
+        else:
+            relocated.others.setdefault(kind, []).append((address, kind, symbol, addend))
             # A relaxing ld turns a use into a branch, which may still rely on the load.
-            if kind == BRADDR and uses is not None and symbol == sites[-1].symbol:
-                uses.append(row)
-                continue
-        uses = None
+            if kind == BRADDR and load is not None and symbol == load_symbol:
+                relocated.serving_more.add(load)
+            else:
+                load = None
 
 
 def _find_functions(symbols: Symbols, layout: Layout, code: SlaveCode) -> List[Function]:

@@ -47,14 +47,15 @@ def _spellings(symbols: Set[str]) -> Dict[str, Set[str]]:
 
 
 class Scope(NamedTuple):
-    includes: Callable[[int], bool]
+    # Of some addresses, those that may not be patched.
+    left_out: Callable[[Sequence[int]], List[int]]
     warnings: List[str]
 
 
 def scope(program: Program, only: Sequence[str], skip: Sequence[str]) -> Scope:
     """Where --only and --skip allow a patch."""
     if not only and not skip:
-        return Scope(lambda _: True, [])
+        return Scope(lambda _: [], [])
     name = program.labels.function
     starts = [it.start for it in program.code.functions] + [it.address for it in program.code.sites]
     functions = set(map(name, starts))
@@ -65,7 +66,7 @@ def scope(program: Program, only: Sequence[str], skip: Sequence[str]) -> Scope:
         for pattern in found.unknown
     ]
     allowed = (chosen.symbols if only else functions) - skipped.symbols
-    return Scope(lambda address: name(address) in allowed, warnings)
+    return Scope(lambda addresses: [it for it in addresses if name(it) not in allowed], warnings)
 
 
 def declared(program: Program, needs: Sequence[StatedSize]) -> Dict[int, int]:

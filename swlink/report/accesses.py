@@ -51,7 +51,7 @@ def find_rows(facts: MemoryFacts) -> List[Row]:
         for it in formed
         if not _is_moved(facts, it)
     ]
-    edits = facts.program.record.edits if facts.program.record else {}
+    edits = facts.program.record.made_by if facts.program.record else {}
     listed = {access.address for access in formed} | edits.keys()
     rows += (
         _pointer_row(facts, reach) for address, reach in reaches.items() if address not in listed
@@ -60,8 +60,8 @@ def find_rows(facts: MemoryFacts) -> List[Row]:
 
 
 def _is_moved(facts: MemoryFacts, access: Access) -> bool:
-    edits = facts.program.record.edits if facts.program.record else {}
-    moved = [it in edits and edits[it].made_by == BLOCK for it in access.origins]
+    edits = facts.program.record.made_by if facts.program.record else {}
+    moved = [it in edits and edits[it] == BLOCK for it in access.origins]
     if access.address in edits or not (moved and all(moved)):
         return access.address in edits
     # On another path it may have a pointer that did not move.

@@ -172,7 +172,7 @@ def _read_part(
         raise SwlinkError(f"{elf.path}: stripped of its section table; pass the file as linked")
     elf.require_sunway()
     record = read_record(elf)
-    program = Program(undo(elf, record)[0] if record else elf, models(), job, record)
+    program = Program(undo(elf, record).elf if record else elf, models(), job, record)
     comment = elf.named(".comment")
     signed = bytes(elf.contents(comment)) if comment else b""
     part = Part(program, member, [it.decode() or "sw5cc" for it in _SIGNATURE.findall(signed)])

@@ -29,7 +29,7 @@ def outline(found: Collected, stack_in_ldm: bool) -> Entry:
     tenants.sort(key=lambda tenant: -tenant.size)
     readable = demangle([*(it.function for it in loads), *references, *(it.name for it in tenants)])
     records = filter(None, (part.program.record for part in parts))
-    made_by = {edit.made_by for record in records for edit in record.edits.values()}
+    made_by = {it for record in records for it in record.made_by.values()}
     slots = sum(part.slots for part in parts) + len(
         {it for part in parts for it in part.slot_targets}
     )
@@ -55,11 +55,11 @@ def outline(found: Collected, stack_in_ldm: bool) -> Entry:
         "ldm_shared_part": max((part.program.ldm.shared_part for part in parts), default=0),
         "stack_in_ldm": stack_in_ldm,
         "patchable": not any(part.program.ldm.is_sw5cc_layout for part in parts),
-        "tables": [block for part in parts for block in part.tables.blocks],
+        "tables": [block._asdict() for part in parts for block in part.prospects.tables],
         "with_tables": {
             "applied": not made_by.isdisjoint((passes.BLOCK, passes.CONSTANT)),
-            "loads_saved": sum(part.tables.loads_saved for part in parts),
-            "table_bytes": sum(part.tables.table_bytes for part in parts),
+            "loads_saved": sum(part.prospects.loads_saved for part in parts),
+            "table_bytes": sum(part.prospects.table_bytes_with_tables for part in parts),
         },
         "warnings": found.warnings(),
         "skipped": found.skipped,

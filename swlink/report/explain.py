@@ -141,7 +141,7 @@ def _in_ldm(program: Program, address: int) -> str:
 
 
 def _instructions(program: Program, centre: int, shift: int) -> Iterator[str]:
-    edits = program.record.edits if program.record else {}
+    edits = program.record.made_by if program.record else {}
     machine = program.machine if program.code.holds(centre) else None
     nearby = range(centre - 4 * _NEIGHBOURS, centre + 4 * _NEIGHBOURS + 4, 4)
     for address in (
@@ -151,8 +151,8 @@ def _instructions(program: Program, centre: int, shift: int) -> Iterator[str]:
     ):
         word = (program.elf.integer(address, 4) or 0) & 0xFFFFFFFF
         text = machine.disassemble(word, address - shift) if machine else ""
-        if machine and address in edits:
-            old_word, made_by = edits[address]
+        if machine and program.record and address in edits:
+            old_word, made_by = program.record.old_words[address], edits[address]
             was = machine.disassemble(old_word, address)
             text = (
                 f"{text:28} was: {was}  ({_PASSES.get(made_by, made_by)}{_aim(program, address)})"
@@ -162,7 +162,7 @@ def _instructions(program: Program, centre: int, shift: int) -> Iterator[str]:
 
 
 def _change(program: Program, address: int) -> str:
-    if program.record and address in program.record.edits:
+    if program.record and address in program.record.made_by:
         return (
             "  swlink changed this instruction; `swlink unpatch` gives the file without the patch"
         )
@@ -180,7 +180,7 @@ def _aim(program: Program, address: int) -> str:
     found, target = program.listing.at(address), None
     if found.kind == BRANCH:
         target = found.target(address)
-    elif found.kind == LOAD and program.record.edits[address].made_by == passes.SLOT:
+    elif found.kind == LOAD and program.record.made_by[address] == passes.SLOT:
         target = (program.elf.integer(program.ldm.base + found.displacement, 8) or 0) & WORD_MASK
     name = _name(program, target) if target else None
     return f": {name}" if name else ""

@@ -5,8 +5,8 @@ from typing import Hashable, List, NamedTuple, Optional, Set
 
 from swlink.advice.objects.joining import Joined
 from swlink.program.program import Program
+from swlink.program.prospects import Prospects
 from swlink.report.kernels import Study
-from swlink.report.tables import Tables
 
 
 class LeftLoad(NamedTuple):
@@ -34,7 +34,7 @@ class Part:
         self.warnings: List[str] = []
         # What could not be looked at.
         self.blind_spots: List[str] = []
-        self.tables = Tables([], 0, 0)
+        self.prospects = Prospects({}, 0, [], 0, 0, [])
         self.study: Optional[Study] = None
         # For an object: all that were studied together, and its number among them.
         self.joined: Optional[Joined] = None

@@ -6,12 +6,12 @@ from swlink.analysis.facts import Facts, facts_of
 from swlink.analysis.flow import SWITCH
 from swlink.analysis.jumps import is_case
 from swlink.analysis.routines import Routine
-from swlink.analysis.sources import Value
+from swlink.analysis.sources import State
 from swlink.elf.image import Elf
 from swlink.opcodes.model import Model
 from swlink.program.program import Program
 from swlink.system.lazy import lazy
-from swlink.verify.claims import ANYTHING, PLAIN, Claims, FunctionClaim, Held, State
+from swlink.verify.claims import ANYTHING, PLAIN, Claims, Content, Contents, FunctionClaim
 
 
 def fresh_claims(old: Elf, model: Model) -> Claims:
@@ -28,7 +28,7 @@ def claims_from(find_facts: Callable[[], Optional[Facts]]) -> Claims:
 class _Teller:
     def __init__(self, find_facts: Callable[[], Optional[Facts]]) -> None:
         self._find_facts = find_facts
-        self._told: Dict[int, Optional[FunctionClaim]] = {}
+        self._told: Dict[int, FunctionClaim] = {}
 
     @lazy
     def _facts(self) -> Optional[Facts]:
@@ -39,12 +39,14 @@ class _Teller:
         if not facts or not facts.program.code.holds(address):
             return None
         routine = facts.routines.holding(address)
+        if routine.edit_obstacle:
+            return None
         if routine.entry not in self._told:
-            self._told[routine.entry] = None if routine.edit_obstacle else _claim(facts, routine)
+            self._told[routine.entry] = _claim(facts, routine)
         return self._told[routine.entry]
 
     def overwrites(self, entry: int, register: int) -> bool:
-        return bool(self._facts and self._facts.routines.liveness.overwrites(entry, register))
+        return self._facts is not None and self._facts.routines.liveness.overwrites(entry, register)
 
     def gp_branches(self, address: int) -> Sequence[int]:
         facts = self._facts
@@ -58,23 +60,20 @@ def _claim(facts: Facts, routine: Routine) -> FunctionClaim:
     # Its calls are all that may be edited, and each stands in one block with its load.
     if routine.is_plain and not has_tables:
         return FunctionClaim(routine.entry, {span: {} for span in spans}, (), None)
-    uses, values = facts.uses(routine) if has_tables else None, routine.register_values
+    values, has_switch = routine.register_values, SWITCH in routine.blocks
 
-    def held(value: Value) -> Held:
-        return Held(
-            number=value.number,
-            origins=uses.origins(value) if uses else PLAIN,
-            is_case=SWITCH in routine.blocks and is_case(facts.flow, values, value),
-        )
+    def contents(state: State) -> Contents:
+        claimed = {}
+        for register, value in state.registers.items():
+            origins = facts.uses(routine).origins(value) if has_tables else PLAIN
+            content = Content(
+                value.number, origins, has_switch and is_case(facts.flow, values, value)
+            )
+            if content != ANYTHING:
+                claimed[register] = content
+        return claimed
 
-    def told(registers: Dict[int, Value]) -> State:
-        each = ((register, held(value)) for register, value in registers.items())
-        return {register: it for register, it in each if it != ANYTHING}
-
-    states = {start: told(state.registers) for start, state in values.before.items()}
-    return FunctionClaim(
-        entry=routine.entry,
-        blocks={routine.blocks[it].addresses: states[it] for it in states if it != SWITCH},
-        cases=routine.jumps.get(SWITCH, ()),
-        at_switch=states.get(SWITCH),
-    )
+    before = {start: contents(state) for start, state in values.before.items()}
+    at_switch = before.pop(SWITCH, None)
+    blocks = {routine.blocks[start].addresses: claimed for start, claimed in before.items()}
+    return FunctionClaim(routine.entry, blocks, routine.jumps.get(SWITCH, ()), at_switch)

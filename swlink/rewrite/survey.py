@@ -1,10 +1,17 @@
 """Run the passes over a program, or find why it may not be patched."""
 
-from typing import AbstractSet, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Optional, Set
 
 from swlink.analysis.facts import Facts
-from swlink.analysis.loads import DYNAMIC, GOT, NO_RELOCATIONS, Load
-from swlink.elf.record import BLOCK, CONSTANT, DIRECT, Record
+from swlink.analysis.loads import (
+    DYNAMIC,
+    GOT,
+    NO_RELOCATIONS,
+    Load,
+    addresses_of,
+    narrowed,
+    unread_loads,
+)
 from swlink.opcodes.machine import branch_problem
 from swlink.opcodes.model import PRO
 from swlink.passes import constants, direct_call, got_slot, immediate, tables
@@ -17,14 +24,6 @@ NOT_ON_PRO = "SW26010-Pro has a data cache, so only --patch patches it"
 NOT_CHOSEN = "excluded by --only or --skip"
 UNPROVED = "its edit could not be proved"
 SW5CC = "an sw5cc link cannot be patched: it has no place for a table in the LDM"
-# Each with the option that turns it on, if it needs one.
-PASSES: Sequence[Tuple[Pass, str]] = (
-    (direct_call.propose, "relax"),
-    (immediate.propose, ""),
-    (tables.propose, "tables"),
-    (constants.propose, "tables"),
-    (got_slot.propose, ""),
-)
 
 
 class Survey(NamedTuple):
@@ -41,89 +40,77 @@ class Survey(NamedTuple):
     warnings: List[str]
 
 
-def survey(
-    program: Program,
-    facts: Optional[Facts],
-    settings: Settings,
-    obstacle: Optional[str] = None,
+def make_survey(
+    program: Program, facts: Optional[Facts], settings: Settings, obstacle: Optional[str] = None
 ) -> Survey:
-    loads = (
-        facts.loads if facts else [Load(it, None, GOT, None, NO_MODEL) for it in program.code.sites]
-    )
-    unpatched = [load for load in loads if load.form == GOT]
-    obstacle = obstacle or _find_obstacle(program, loads, settings)
+    loads = facts.loads if facts else unread_loads(program)
+    waiting = [load for load in loads if load.form == GOT]
+    obstacle = obstacle or _find_obstacle(program, bool(loads), settings)
     if obstacle or not facts:
-        excluded = {load.site.address: str(obstacle) for load in unpatched}
+        excluded = dict.fromkeys(addresses_of(waiting), obstacle or NO_MODEL)
         return Survey(program, facts, loads, obstacle, [], [], excluded, [])
 
-    includes, warnings = scope(program, settings.only, settings.skip)
-    excluded = {
-        load.site.address: load.problem or NOT_CHOSEN
-        for load in unpatched
-        if load.problem or not includes(load.site.address)
-    }
-    found = Survey(program, facts, loads, None, [], [], excluded, warnings)
-    settled = set(excluded)
-    for propose, option in PASSES:
-        if option and not getattr(settings, option):
-            continue
-        problem = _why_useless(program, option)
-        if problem:
-            warning = f"--{option} has no effect: {problem}"
-            if warning not in warnings:
-                warnings.append(warning)
-            continue
-        unpatched = [load for load in unpatched if load.site.address not in settled]
-        for result in propose(facts, unpatched):
+    chosen = scope(program, settings.only, settings.skip)
+    survey = Survey(program, facts, loads, None, [], [], {}, chosen.warnings)
+    for load in waiting:
+        if load.problem:
+            survey.excluded.update(dict.fromkeys(load.addresses, load.problem))
+        else:
+            survey.excluded.update(dict.fromkeys(chosen.left_out(load.addresses), NOT_CHOSEN))
+    # These need no later pass: they are excluded, or served without the LDM.
+    settled = set(survey.excluded)
+    for propose in _passes(facts, settings, survey.warnings):
+        if not settled.isdisjoint(addresses_of(waiting)):
+            waiting = narrowed(waiting, lambda address: address not in settled)
+        for result in propose(facts, waiting):
             if isinstance(result, Refusal):
-                found.refusals.append(result)
-            elif settled.isdisjoint(result.sites) and all(map(includes, result.sites)):
-                found.proposals.append(result)
+                survey.refusals.append(result)
+            elif settled.isdisjoint(result.sites) and not chosen.left_out(result.sites):
+                survey.proposals.append(result)
                 if not result.need:
                     settled.update(result.sites)
-    return found
+    return survey
 
 
-def without(found: Survey, sites: AbstractSet[int], made_by: Dict[int, str]) -> Survey:
+def without(survey: Survey, unproved: Set[int], made_by: Dict[int, str]) -> Survey:
     """Less the proposals that made the edits at these sites."""
-    kept, excluded = [], dict(found.excluded)
-    for proposal in found.proposals:
-        if any(it in sites and made_by[it] == proposal.made_by for it in proposal.sites):
+    kept, excluded = [], dict(survey.excluded)
+    for proposal in survey.proposals:
+        if any(made_by[site] == proposal.made_by for site in unproved.intersection(proposal.sites)):
             excluded.update(dict.fromkeys(proposal.sites, UNPROVED))
         else:
             kept.append(proposal)
-    return found._replace(proposals=kept, excluded=excluded)
+    return survey._replace(proposals=kept, excluded=excluded)
 
 
-def as_before(settings: Settings, record: Optional[Record]) -> Settings:
-    """For a file that is patched already: with the rewrites that it has had."""
-    made_by = {edit.made_by for edit in record.edits.values()} if record else set()
-    return settings._replace(
-        relax=settings.relax or DIRECT in made_by,
-        tables=settings.tables or not made_by.isdisjoint((BLOCK, CONSTANT)),
-        patch=True,
-    )
+def _passes(facts: Facts, settings: Settings, warnings: List[str]) -> List[Pass]:
+    """At one address, the earlier pass wins."""
+    passes: List[Pass] = []
+    if settings.relax:
+        problem = branch_problem(facts.program.model or facts.machine.model, facts.flow.code.words)
+        if problem:
+            warnings.append(f"--relax has no effect: {problem}")
+        else:
+            passes.append(direct_call.propose)
+    passes.append(immediate.propose)
+    if settings.tables and facts.machine.is_whole:
+        passes += [tables.propose, constants.propose]
+    elif settings.tables:
+        problem = f"the instructions of {facts.machine.name} are not known well enough"
+        warnings.append(f"--tables has no effect: {problem}")
+    return [*passes, got_slot.propose]
 
 
-def _why_useless(program: Program, option: str) -> Optional[str]:
-    if option == "relax" and program.model:
-        return branch_problem(program.model, program.code.words)
-    if option == "tables" and program.machine and not program.machine.is_whole:
-        return f"the instructions of {program.machine.name} are not known well enough"
-    return None
-
-
-def _find_obstacle(program: Program, loads: List[Load], settings: Settings) -> Optional[str]:
+def _find_obstacle(program: Program, has_loads: bool, settings: Settings) -> Optional[str]:
     if settings.no_patch:
         return "--no-patch"
     if program.elf.is_dynamic:
         return DYNAMIC
     if not program.machine:
-        return f"{NO_MODEL}; pass --slave-cc or --isa" if loads else None
+        return f"{NO_MODEL}; pass --slave-cc or --isa" if has_loads else None
     if program.machine.name == PRO and not settings.patch:
         return NOT_ON_PRO
-    if loads and not program.code.has_relocations:
+    if has_loads and not program.code.has_relocations:
         return NO_RELOCATIONS
-    return (
-        program.ldm.base_problem(program.code, program.machine.model) or program.ldm.table_problem
-    )
+    wrong_base = program.ldm.base_problem(program.code, program.machine.model)
+    return wrong_base or program.ldm.table_problem

@@ -132,7 +132,7 @@ def mutants(binary, seed, count):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_mutated_files_are_handled_or_refused(path, tmp_path, seed):
-    options = Settings(relax=bool(seed % 2), tables=seed > 1, isa="sw26010")
+    options = Settings(relax=bool(seed % 2), tables=seed > 1)
     toolchain = Toolchain(None, "sw26010", Runner(), str(tmp_path))
     to_sunway(path.with_name("slave.o"), "sw26010").save(tmp_path / "object")
     reported = 0

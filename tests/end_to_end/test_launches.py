@@ -17,21 +17,6 @@ def host_of(declarations, launch, header=HEADER):
 
 
 ADDING = host_of("void slave_add(int, double, double *);", "slave_add, 1, 2.0, &c")
-# The first release's header, cut down to what its objects show.
-FIRST_HEADER = """
-namespace swlink {
-template <class Kernel> void slave_run_kernel(void *);
-template <class Kernel> void run_kernel(void *pack) {
-  (*static_cast<Kernel **>(pack))(1, 2, static_cast<double **>(pack)[1]);
-}
-}
-extern "C" int athread_init(), athread_join(), __real_athread_spawn(void *, void *);
-template <class Kernel> void athread_spawn_tupled(Kernel *kernel, int, double, double *c) {
-  static void *pack[] = {(void *)kernel, c};
-  __real_athread_spawn((void *)swlink::slave_run_kernel<Kernel>, pack);
-}
-#define ATHREAD_VISIBLE(kernel) template void swlink::run_kernel<decltype(kernel)>(void *)
-"""
 # Proxies of the kind that xlink.py's users have: templates over a std::tuple.
 TUPLE_HEADER = """#include <tuple>
 extern "C" int athread_init(), athread_join(), __real_athread_spawn(void *, void *);
@@ -42,7 +27,7 @@ template <class... All> void athread_spawn_tupled(All... all) {
 }
 #define ATHREAD_VISIBLE(f) template void unpack(std::tuple<decltype(&f), int, double, double *> *)
 """
-HEADERS = {"ours": HEADER, "first": FIRST_HEADER, "tuple": TUPLE_HEADER}
+HEADERS = {"ours": HEADER, "tuple": TUPLE_HEADER}
 
 
 @pytest.mark.parametrize("archived", [False, True])
@@ -93,10 +78,7 @@ def test_a_struct_of_two_sizes(space):
 @pytest.mark.parametrize(
     ("on_host", "on_slave", "works"),
     [
-        ("first", "first", True),
-        ("ours", "first", True),
         ("ours", "tuple", True),
-        ("first", "ours", False),
         ("tuple", "ours", False),
     ],
 )

@@ -9,7 +9,7 @@ from swlink.report.executable import memory_facts as facts_of
 from swlink.rewrite.pipeline import rewrite
 from swlink.rewrite.room import room_in_table
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.survey import survey
+from swlink.rewrite.survey import make_survey
 from tests.soundness.traffic import Traffic
 from tests.soundness.witness import Witness
 from tests.support.inprocess import open_program
@@ -74,7 +74,9 @@ def try_program(space, common, source, flags):
 def try_linked(space, expected):
     program = open_program(space.read("app"))
     facts, settings = facts_of(program), Settings(relax=True, tables=True)
-    done = rewrite(survey(program, facts, settings), settings, room_in_table(program.ldm, None))
+    done = rewrite(
+        make_survey(program, facts, settings), settings, room_in_table(program.ldm, None)
+    )
     faults = []
     if done.data:
         (space / space.write("patched", bytes(done.data))).chmod(0o755)

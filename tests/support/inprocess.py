@@ -7,7 +7,7 @@ from swlink.program.program import Program
 from swlink.rewrite.pipeline import rewrite
 from swlink.rewrite.room import room_in_table
 from swlink.rewrite.settings import Settings
-from swlink.rewrite.survey import survey
+from swlink.rewrite.survey import make_survey
 from tests.support.reencode import to_sunway
 
 SOURCE = """
@@ -37,5 +37,5 @@ def open_program(data):
 
 def patch(data, **options):
     program, settings = open_program(data), Settings(**options)
-    found = survey(program, facts_of(program), settings)
+    found = make_survey(program, facts_of(program), settings)
     return rewrite(found, settings, room_in_table(program.ldm, None))

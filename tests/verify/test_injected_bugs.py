@@ -107,8 +107,9 @@ def ignoring(how):
 
 
 def wrong_for_statics(real):
-    def read(program, gps, site, gp, displacement):
-        return real(program, gps, site, gp - 8 * (not program.named_value(site)), displacement)
+    def read(program, gps, key, gp, displacement):
+        is_static = not program.named_value(*key[:3])
+        return real(program, gps, key, gp - 8 if is_static else gp, displacement)
 
     return read
 
@@ -132,9 +133,9 @@ def without(test):
 
 
 BUGS = {
-    "liveness": (liveness.Liveness, "may_read", returning(False)),
+    "liveness": (liveness.Liveness, "would_miss", returning(False)),
     "liveness after a return": (liveness.Liveness, "_after_return", returning([])),
-    "a callee's reads": (liveness.Liveness, "_entered", returning([])),
+    "a callee's reads": (liveness.Liveness, "_into_callee", returning([])),
     "a callee's writes": (liveness.Liveness, "overwrites", returning(True)),
     "gp of statics": (loads, "_read_got", wrong_for_statics),
     "gp": (gp.GpFinder, "at", changing(lambda gp: gp - 8)),

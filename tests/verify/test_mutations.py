@@ -12,7 +12,7 @@ from swlink.rewrite.claims import fresh_claims
 from swlink.system.errors import SwlinkError
 from swlink.verify.check import verify
 from swlink.verify.second_reader import lief_violations
-from swlink.verify.view import Code, pick_machine
+from swlink.verify.words import Words, pick_machine
 from tests.support.inprocess import open_elf, patch, patchable_sunway_file
 from tests.support.oracle import Binary
 from tests.support.workspace import Workspace
@@ -123,9 +123,9 @@ def test_a_got_entry_that_disagrees_with_its_symbol_is_left(path):
 
 def test_one_corrupt_word_does_not_hide_the_instruction_table(path, tmp_path):
     binary = Binary(path)
-    first_load = min(Code(open_elf(path.read_bytes())).loads)
+    first_load = min(Words(open_elf(path.read_bytes())).loads)
     binary.put("I", binary.offset(first_load), 0)
     binary.save(tmp_path / "corrupt")
-    code = Code(open_elf((tmp_path / "corrupt").read_bytes()))
+    code = Words(open_elf((tmp_path / "corrupt").read_bytes()))
     for models in (recorded_models(), recorded_models()[::-1]):
         assert pick_machine(code, models).name == "sw26010"
