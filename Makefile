@@ -54,7 +54,11 @@ real-code: setup
 dist/swlink.pyz: $(PRODUCT) .ci/build_zipapp.py
 	$(PYTHON) .ci/build_zipapp.py $@
 
-setup: $(VENV)/installed $(TOOLCHAIN)
+setup: $(VENV)/installed $(TOOLCHAIN) build/cases/host.o
+
+build/cases/host.o: fixtures/cases/host.c $(TOOLCHAIN)
+	mkdir -p $(@D)
+	$(dir $(TOOLCHAIN))bin/sw5gcc -mhost -O0 -g -c $< -o $@
 
 packages:
 	@.ci/install-packages

@@ -20,7 +20,7 @@ MAY_IMPORT = {
     "rewrite": {"passes", "verify", *BOTH_HALVES},
     "passes": BOTH_HALVES,
     "verify": {"opcodes", "elf", "system"},
-    "report": {"advice", "rewrite", "passes", *BOTH_HALVES},
+    "report": {"advice", *BOTH_HALVES},
     "advice": BOTH_HALVES,
     "analysis": {"program", *READERS},
     "program": READERS,

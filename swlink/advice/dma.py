@@ -1,282 +1,139 @@
-"""The mistakes in a DMA that are proved. What cannot be decided is counted, and is none."""
+"""Each transfer of a program, over all the ways in which it is reached: its ends, and its wait."""
 
-from itertools import chain
-from typing import Dict, Iterator, List, NamedTuple, Optional, Set
+from functools import partial
+from typing import Dict, List, NamedTuple, Optional, Set
 
-from swlink.advice import targets as to
-from swlink.advice.buffers import Buffer, buffers_at
-from swlink.advice.descriptors import Descriptors
-from swlink.advice.effects import Transfer, transfers
-from swlink.advice.feasible import Feasible
-from swlink.advice.origins import Origins
-from swlink.advice.pointers import Pointers
-from swlink.advice.targets import LOCAL, MAIN, UNKNOWN, Target
-from swlink.analysis import sources
-from swlink.analysis.sources import Value
-from swlink.program.program import UNDEFINED_DATA
-
-_EXCHANGE = (
-    "exchange the two; athread_get and athread_put take the source first, "
-    "CRTS_dma_* the destination"
-)
-_IN_LDM = "declare it __thread_local, or take it from ldm_malloc"
-# What may be left unchecked.
-ENDS, REPLY, LENGTH, ROOM = "ends", "reply", "length", "room"
+from swlink.advice.findings import DMA, Finding
+from swlink.advice.mistakes import Judge
+from swlink.advice.naming import Namer
+from swlink.advice.reach import UNUSED, Reach, Usage
+from swlink.advice.run import data
+from swlink.advice.run.activation import Activation
+from swlink.advice.run.calls import Run
+from swlink.advice.run.data import UNKNOWN, Place
+from swlink.advice.transfers import ENDS, WAIT, Buffer, TransferCheck
+from swlink.advice.waits import Step, WaitWalk
+from swlink.analysis.facts import Facts
+from swlink.names.demangle import plain_name
+from swlink.opcodes import runtime
+from swlink.system.graphs import reachable
 
 
-class Mistake(NamedTuple):
-    cause: str
-    fix: str
-    # The call that leads to it, if it is in a helper.
-    caller: Optional[int] = None
-    # Whether it rests on what a variable holds, which may change together with a flag.
-    is_stored: bool = False
-
-
-class Checked(NamedTuple):
-    """A transfer in all its contexts."""
-
+class CheckedTransfer(NamedTuple):
     address: int
     direction: Optional[str]
     # The memory at each end, and the lengths, if they are known.
     main: str
     local: str
     sizes: List[int]
-    mistakes: List[Mistake]
+    mistakes: List[Finding]
     unchecked: List[str]
-    kernels: List[int]
+    usage: Usage
 
 
-def check_transfers(
-    pointers: Pointers, origins: Origins, presumed: Set[int], is_stack_in_ldm: bool
-) -> List[Checked]:
-    """`presumed` are the kernels that may be none, so that their arguments prove nothing."""
-    feasible = Feasible(pointers)
-    by_address: Dict[int, List[_Check]] = {}
-    for context in pointers.contexts.all:
-        for transfer in transfers(pointers, context):
-            by_address.setdefault(transfer.address, []).append(
-                _Check(pointers, origins, transfer, presumed, is_stack_in_ldm)
-            )
-    found = []
-    for address, every in sorted(by_address.items()):
-        running = [it for it in every if feasible.can_run(it.transfer.context, address)]
-        checks = running or every
-        mistakes = {}
-        for check in running:
-            for it in check.mistakes():
-                if feasible.is_unguarded(check.transfer.context, address, it.caller, it.is_stored):
-                    mistakes[it.cause, it.caller] = it
-                else:
-                    check.unchecked.add(ENDS)
-        ends = [
-            {check.memory(getattr(check.transfer, end)) for check in checks}
-            for end in ("main", "local")
-        ]
-        found.append(
-            Checked(
-                address=address,
-                direction=checks[0].transfer.direction,
-                main=ends[0].pop() if len(ends[0]) == 1 else UNKNOWN,
-                local=ends[1].pop() if len(ends[1]) == 1 else UNKNOWN,
-                sizes=sorted({size for it in checks for size in it.sizes})
-                if all(it.sizes for it in checks)
-                else [],
-                mistakes=list(mistakes.values()),
-                unchecked=sorted(set().union(*(it.unchecked for it in running)))
-                if running
-                else [ENDS],
-                kernels=sorted({kernel for it in checks for kernel in it.transfer.context.kernels}),
-            )
-        )
-    return found
+class DmaChecker:
+    def __init__(self, facts: Facts, run: Run, reach: Reach, judge: Judge, namer: Namer) -> None:
+        self._facts, self._run, self._reach = facts, run, reach
+        self._judge, self._namer = judge, namer
+        self._waited: Set[Step] = set()
+        self._not_waited: Set[Step] = set()
+        self._wait_findings: Dict[Step, Finding] = {}
 
+    def check(self) -> List[CheckedTransfer]:
+        by_address: Dict[int, List[Activation]] = {}
+        for activation in self._reach.usage:
+            for address in activation.transfers:
+                by_address.setdefault(address, []).append(activation)
+        starting = self._reach.leading_to(it for it in self._reach.usage if it.transfers)
+        for starts in self._run.starts.values():
+            for start in filter(starting.__contains__, starts):
+                self._check_waits(start)
+        return [self._summed_up(address, each) for address, each in sorted(by_address.items())]
 
-class _Check:
-    def __init__(
-        self,
-        pointers: Pointers,
-        origins: Origins,
-        transfer: Transfer,
-        presumed: Set[int],
-        is_stack_in_ldm: bool,
-    ):
-        self._pointers, self._origins, self.transfer = pointers, origins, transfer
-        self._context, self._program = transfer.context, pointers.facts.program
-        self._trusts_host = bool(set(self._context.kernels) - presumed)
-        self._is_stack_in_ldm = is_stack_in_ldm
-        self.unchecked: Set[str] = set()
-        self._fields = Descriptors(
-            pointers.facts.listing,
-            self._context.routine.values,
-            self._number,
-            lambda reload: pointers.is_intact(self._context, reload),
-        )
-        self.sizes = self._numbers(transfer.size, "bytes")
+    def _check_waits(self, start: Activation) -> None:
+        activations = reachable([start], Activation.all_callees)
+        transfers = [transfer for it in activations for transfer in it.transfers.values()]
+        replies = {data.exact_place(transfer.operands.get("reply")) for transfer in transfers}
+        # By RMA or a broadcast, another core adds to a reply.
+        shared = {data.exact_place(it.operands.get("reply")) for it in transfers if it.is_broadcast}
+        has_rma = any(map(self._reaches_other_cores, activations))
+        for reply in sorted(it for it in replies if it and data.memory_of(it) == data.LOCAL):
+            is_shared = has_rma or reply in shared
+            walk = WaitWalk(reply, activations, is_shared, self._facts.graph.may_throw)
+            walk.run(start)
+            self._waited |= walk.started
+            self._not_waited |= walk.unchecked
+            for (activation, address), transfer, mistake in walk.mistakes():
+                finding = self._judge.finding(DMA, activation, address, mistake)
+                if finding:
+                    self._wait_findings[transfer] = finding
 
-    def memory(self, value: Value) -> str:
-        places = self._places(value)
-        stacked = {it for it in places if it.region.kind in (to.STACK, to.VARIABLE_STACK)}
-        if stacked and not self._is_stack_in_ldm:
-            places = places - stacked | {to.FROM_HOST}
-        memories = to.memories(places)
-        return memories.pop() if len(memories) == 1 else UNKNOWN
+    def _reaches_other_cores(self, activation: Activation) -> bool:
+        instructions = map(self._facts.listing.at, activation.disturbances)
+        calls = (call.function.does for call in activation.library_calls.values())
+        return runtime.REMOTE in calls or any(it.operation == "remote" for it in instructions)
 
-    def mistakes(self) -> Iterator[Mistake]:
-        for found in (self._ends(), self._reply(), self._alignment(), self._overrun()):
-            yield from found
-
-    def _mistake(self, cause: str, fix: str, *values: Optional[Value]) -> Mistake:
-        """`values` are those at fault."""
-        context, size = self._context, self.transfer.size
-        calls = [self._origins.passed_at(context, it) for it in values if it]
-        # A length cannot be traced through a narrow slot, where -O0 keeps an int.
-        if (
-            size
-            and size in values
-            and size.number is None
-            and not self._pointers.contexts.is_start(context)
-        ):
-            calls += (call.address for _, call in context.callers)
-        is_stored = any(map(self._is_stored, filter(None, values)))
-        return Mistake(cause, fix, next(filter(None, calls), None), is_stored)
-
-    def _is_stored(self, value: Value) -> bool:
-        source = value.source
-        # A 32-bit length is extended on its way.
-        if (
-            source.kind == sources.COMPUTED
-            and self._pointers.facts.listing.at(source.address).is_narrow
-        ):
-            return any(map(self._is_stored, source.inputs))
-        return source.kind == sources.LOADED and self.memory(source.inputs[0]) != MAIN
-
-    def _places(self, value: Value) -> Set[Target]:
-        return self._pointers.places(set(self._pointers.of(self._context, value)))
-
-    def _number(self, value: Value) -> Optional[int]:
-        numbers = to.exact_numbers(self._pointers.of(self._context, value))
-        return numbers[0] if len(numbers) == 1 else None
-
-    def _numbers(self, value: Optional[Value], field: str) -> List[int]:
-        """From the call's argument, or else from the instruction's descriptor."""
-        descriptor = self.transfer.descriptor
-        if descriptor:
-            found = self._fields.field(descriptor, self._pointers.facts.machine.descriptor[field])
-            return [] if found is None else [found]
-        return to.exact_numbers(self._pointers.of(self._context, value)) if value else [0]
-
-    def _is_surely_main(self, value: Value) -> bool:
-        def is_sure(target: Target) -> bool:
-            home = self._program.elf.holding(target.region.start)
-            is_foreign = (
-                target.region.kind == to.GLOBAL and home is not None and home.name == UNDEFINED_DATA
-            )
-            return not is_foreign and (self._trusts_host or target.region.kind != to.HOST)
-
-        return self.memory(value) == MAIN and all(map(is_sure, self._places(value)))
-
-    def _name(self, value: Value) -> str:
-        return self._origins.name(self._context, value)
-
-    def _ends(self) -> Iterator[Mistake]:
-        main, local = self.transfer.main, self.transfer.local
-        memories = self.memory(main), self.memory(local)
-        if memories == (LOCAL, MAIN):
-            cause = f"{self._name(main)} is in the LDM, and {self._name(local)} in main memory"
-            found = self._mistake(f"the ends are swapped: {cause}", _EXCHANGE, main, local)
-            # One end that is surely wrong is enough.
-            yield found._replace(is_stored=self._is_stored(main))
-        elif memories[0] == LOCAL:
-            yield self._mistake(
-                f"the main-memory end, {self._name(main)}, is local",
-                "pass an address in main memory, or copy with memcpy",
-                main,
-            )
-        elif self._is_surely_main(local):
-            yield self._mistake(
-                f"the LDM end, {self._name(local)}, is in main memory", _IN_LDM, local
-            )
-        elif memories != (MAIN, LOCAL):
-            self.unchecked.add(ENDS)
-
-    def _reply(self) -> Iterator[Mistake]:
-        reply = self.transfer.reply
-        if self.transfer.descriptor:
-            # The descriptor has room only for the low bits of its address.
-            field = self._pointers.facts.machine.descriptor["reply"]
-            low = self._numbers(None, "reply")
-            formed = {
-                it
-                for it in self._context.routine.values.formed.values()
-                if it and not self._program.ldm.holds(it)
-            }
-            cut = [
-                it
-                for it in formed
-                if low == [it % (1 << field.width)] and low != [0] and self._fields.has_used(it)
-            ]
-            reply = Value(sources.NUMBER, cut[0]) if cut else None
-            self.unchecked.update([] if low else [REPLY])
-        if reply and self._is_surely_main(reply):
-            yield self._mistake(
-                f"the reply word, {self._name(reply)}, is in main memory",
-                "declare it __thread_local volatile",
-                reply,
-            )
-        elif reply and self.memory(reply) != LOCAL:
-            self.unchecked.add(REPLY)
-
-    def _alignment(self) -> Iterator[Mistake]:
-        if self.sizes and all(size % 4 for size in self.sizes):
-            yield self._mistake(
-                f"the length, {self.sizes[0]} bytes, is no multiple of 4",
-                "round it and the buffers up",
-                self.transfer.size,
-            )
-        if not self.sizes or any(size % 4 or size < 0 for size in self.sizes):
-            self.unchecked.add(LENGTH)
-        for end in (self.transfer.main, self.transfer.local):
-            places = self._places(end)
-            # A frame and a block of the heap start at a multiple of 8.
-            starts = [
-                it.region.start if it.region.kind in (to.LDM, to.GLOBAL) else 0 for it in places
-            ]
-            skews = [(start + (it.offset or 0)) % 4 for start, it in zip(starts, places)]
-            if places and all(it.is_exact and it.region.is_object for it in places) and all(skews):
-                yield self._mistake(
-                    f"the address of {self._name(end)} is no multiple of 4",
-                    "start the transfer at a multiple of 4 bytes",
-                    end,
-                )
-            elif any(skew for skew, it in zip(skews, places) if it.is_exact) or (
-                end.offset % 4 and to.FROM_HOST in places
+    def _summed_up(self, address: int, activations: List[Activation]) -> CheckedTransfer:
+        checks, usage = [], UNUSED
+        mistakes: Dict[Finding, None] = {}
+        unchecked: Set[str] = set()
+        for activation in activations:
+            check, step = self._check_one(activation, address), (activation, address)
+            checks.append(check)
+            usage = usage.merged(self._reach.at(activation, address))
+            findings = [self._judge.finding(DMA, activation, address, it) for it in check.mistakes]
+            if step in self._wait_findings and not check.mistakes:
+                findings.append(self._wait_findings[step])
+            mistakes.update(dict.fromkeys(filter(None, findings)))
+            unchecked |= check.unchecked
+            register = activation.transfers[address].registers.get("main")
+            if None in findings or (
+                register and self._judge.is_skewed(activation, address, register)
             ):
-                self.unchecked.add(ENDS)
+                unchecked.add(ENDS)
+            is_waited = step in self._waited and step not in self._not_waited
+            if "reply" in activation.transfers[address].operands and not is_waited:
+                unchecked.add(WAIT)
+        directions = {activation.transfers[address].direction for activation in activations}
+        main, local = ({check.memory(role) for check in checks} for role in ("main", "local"))
+        sizes = {size for check in checks for size in check.sizes}
+        return CheckedTransfer(
+            address=address,
+            direction=directions.pop() if len(directions) == 1 else None,
+            main=main.pop() if len(main) == 1 else UNKNOWN,
+            local=local.pop() if len(local) == 1 else UNKNOWN,
+            sizes=sorted(sizes) if all(check.sizes for check in checks) else [],
+            mistakes=list(mistakes),
+            unchecked=sorted(unchecked),
+            usage=usage,
+        )
 
-    def _overrun(self) -> Iterator[Mistake]:
-        """Only in mode 0 is the LDM end as long as the length says."""
-        local, size = self.transfer.local, self.transfer.size
-        each = self._buffers(local)
-        live = [[it for it in buffers if it.is_in_scope] for buffers in each]
-        is_known = live and all(live) and self.sizes and self.memory(local) == LOCAL
-        if not is_known or self._numbers(self.transfer.mode, "mode") != [0]:
-            self.unchecked.add(ROOM)
-        elif all(it.is_overrun_by(self.sizes[0]) for it in chain(*live)):
-            name, room, offset, _ = min(chain(*live))
-            cause = (
-                f"the transfer overruns {name}: {self.sizes[0]} bytes from byte {offset} of {room}"
-            )
-            yield self._mistake(cause, "shorten the transfer, or enlarge the buffer", local, size)
-        # A symbol in main memory may be a part of more, so passing its end proves nothing.
-        elif any(
-            it.is_overrun_by(self.sizes[-1])
-            for it in chain(*each, *self._buffers(self.transfer.main))
-        ):
-            self.unchecked.add(ROOM)
+    def _check_one(self, activation: Activation, address: int) -> TransferCheck:
+        kernels = self._facts.entries.kernels
+        reaching = self._reach.kernels(self._reach.usage[activation])
+        return TransferCheck(
+            activation.transfers[address],
+            self._run.statics,
+            partial(self._buffers_at, activation, address),
+            is_stack_in_ldm=not self._facts.program.job.no_ldm_stack,
+            trusts_host=any(kernels[kernel].is_taken for kernel in reaching),
+        )
 
-    def _buffers(self, end: Value) -> List[List[Buffer]]:
-        """For each place that it may point to."""
+    def _buffers_at(self, activation: Activation, address: int, place: Place) -> List[Buffer]:
+        region, offset = place.region, place.offset
+        if place.spread != data.EXACT:
+            return []
+        if region.kind == data.BLOCK and region.size and offset >= 0:
+            return [Buffer("a block from ldm_malloc", region.size, offset)]
+        if region.kind in (data.LDM_VARIABLE, data.GLOBAL) and 0 <= offset < region.size:
+            return [Buffer(plain_name(self._run.statics.name(region) or ""), region.size, offset)]
+        if region.kind != data.FRAME:
+            return []
+        # The variable must be in scope where its function leads to the transfer.
+        while activation.routine.entry != region.key[0] and activation in self._reach.caller:
+            activation, address = self._reach.caller[activation]
+        variables = self._namer.on_stack(self._facts.routines.at(region.key[0]), offset)
         return [
-            buffers_at(self._pointers, self._origins, self.transfer, it) for it in self._places(end)
+            Buffer(it.name, it.type.size, offset - start, it.is_in_scope(address))
+            for start, it in variables
         ]

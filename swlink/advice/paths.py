@@ -1,4 +1,4 @@
-"""Spell the steps from a variable to an access as a C expression, by the variable's type."""
+"""Spell the hops from a variable to an access as a C expression, by the variable's type."""
 
 from typing import List, NamedTuple, Optional, Tuple
 
@@ -8,7 +8,7 @@ from swlink.advice.types.model import Type
 _INDEX = "[...]"
 
 
-class Step(NamedTuple):
+class Hop(NamedTuple):
     """From a pointer to a place that it points to."""
 
     offset: int = 0
@@ -23,11 +23,11 @@ class Named(NamedTuple):
     is_object: bool = False
 
 
-def spell_path(variable: Named, steps: List[Step], is_access: bool) -> Tuple[str, bool]:
+def spell_path(variable: Named, hops: List[Hop], is_access: bool) -> Tuple[str, bool]:
     """The expression, and whether the types explain all of it."""
     text, kind, is_whole = variable.name, variable.type, True
-    for number, (offset, is_indexed) in enumerate(steps):
-        is_last = number == len(steps) - 1
+    for number, (offset, is_indexed) in enumerate(hops):
+        is_last = number == len(hops) - 1
         if is_last and not is_access and (number or not variable.is_object or not offset):
             break
         joint = "."
@@ -45,9 +45,11 @@ def spell_path(variable: Named, steps: List[Step], is_access: bool) -> Tuple[str
                 text += _INDEX if is_indexed else f"[{offset // kind.size}]"
                 offset, is_indexed = offset % kind.size, False
         if not kind:
-            is_whole = is_whole and variable.is_object and len(steps) == 1
+            is_whole = is_whole and variable.is_object and len(hops) == 1
             text += _INDEX if is_indexed else f"{offset:+}" if offset or number else ""
         while kind and kind.kind in (types.STRUCT, types.ARRAY):
+            if kind.kind == types.ARRAY and is_last and not is_access:
+                break
             if kind.kind == types.ARRAY:
                 size = kind.target.size or 1
                 is_flat = len(kind.counts) == 1 and not is_indexed

@@ -50,7 +50,7 @@ class Uses:
     ) -> None:
         """`formers` are the instructions that form a read-only address."""
         self._routine, self._flow, self._liveness = routine, flow, liveness
-        self._values = routine.register_values
+        self._values = routine.values
         self._origins = self._spread(formers)
         # By origin.
         self.escapes: Dict[int, List[Escape]] = {}
@@ -72,7 +72,7 @@ class Uses:
         users: Dict[Source, List[Source]] = {}
         for source in made if first else ():
             if source.kind in (sources.MERGED, sources.COMPUTED):
-                for value in values.inputs(source):
+                for value in source.inputs:
                     users.setdefault(value.source, []).append(source)
         found: Dict[Source, Origins] = dict.fromkeys(
             reachable(first, lambda it: users.get(it, ())), frozenset()
@@ -81,7 +81,7 @@ class Uses:
         pending = [it for it in found if it.kind != sources.FORMED]
         while pending:
             source = pending.pop()
-            given = [found.get(it.source, PLAIN) for it in values.inputs(source)]
+            given = [found.get(it.source, PLAIN) for it in source.inputs]
             grown = found[source] | self._result(source, given)
             if grown != found[source]:
                 found[source] = grown
@@ -143,7 +143,7 @@ class Uses:
 
     def _call(self, address: int, found: Instruction, state: State) -> None:
         flow, liveness = self._flow, self._liveness
-        for register, value in state.registers.items():
+        for register, value in state.items():
             if self.origins(value) != PLAIN:
                 is_followed = register in flow.convention.kept and flow.is_saved(
                     self._routine.entry, register
@@ -158,7 +158,7 @@ class Uses:
 
     def _leave(self, address: int, onward: int, state: State) -> None:
         is_return = self._flow.at(address).kind == kinds.RETURN
-        for register, value in state.registers.items():
+        for register, value in state.items():
             if self.origins(value) != PLAIN and (
                 register in self._flow.global_registers
                 or self._liveness.may_ever_read(onward, register)

@@ -1,19 +1,19 @@
 """Everything that is known of one program's slave code. Each fact is found when first asked for."""
 
-from typing import Dict, Iterable, List, Mapping, Optional, Sequence, Set
+from typing import Dict, Iterable, List, Optional, Sequence, Set
 
 from swlink.analysis.calls import CallGraph, build_graph
 from swlink.analysis.escapes import Uses
 from swlink.analysis.extents import Extents
 from swlink.analysis.flow import Flow
 from swlink.analysis.gp import GpFinder
-from swlink.analysis.kernels import Entries, Kernel, find_entries
+from swlink.analysis.kernels import Entries, find_entries
 from swlink.analysis.loads import Load, find_loads
 from swlink.analysis.marks import Marks
 from swlink.analysis.routines import Routine, Routines
 from swlink.analysis.stacks import Stack, Stacks
 from swlink.elf.relocations import GPREL16, GPRELLOW, LITERAL
-from swlink.opcodes.runtime import STDIO, is_reserved
+from swlink.opcodes.runtime import is_reserved
 from swlink.program.code import Listing
 from swlink.program.program import Program
 from swlink.program.selection import declared, require_known
@@ -49,16 +49,16 @@ class Facts:
     @lazy
     def symbol_at(self) -> Dict[int, int]:
         """The symbol that each relocated instruction names."""
-        found = {address: symbol for address, _, symbol, _ in self.program.code.relocations()}
-        found.update((site.address, site.symbol) for site in self.program.code.sites)
-        return found
+        symbols = {address: symbol for address, _, symbol, _ in self.program.code.relocations()}
+        symbols.update({address: load.symbol for load in self.loads for address in load.addresses})
+        return symbols
 
     @lazy
     def read_only_sites(self) -> Set[int]:
         """The instructions that load or complete an address of read-only data."""
         code, symbols = self.program.code, self.program.symbols
         named = [(it[0], it[2]) for it in code.relocations([GPRELLOW, GPREL16])]
-        named += ((it.address, it.symbol) for it in code.sites if it.kind == LITERAL)
+        named += ((at, it.symbol) for it in self.loads if it.kind == LITERAL for at in it.addresses)
         homes = {symbol: symbols.home(symbol) for symbol in {it for _, it in named}}
         wanted = {symbol for symbol, home in homes.items() if home and home.is_read_only_data}
         return {address for address, symbol in named if symbol in wanted}
@@ -84,34 +84,56 @@ class Facts:
     def roots(self) -> List[int]:
         """The kernels and their proxies. In a file with none, every global function counts."""
         kernels = self.entries.kernels
-        found = set(kernels).union(*(kernel.proxies for kernel in kernels.values()))
-        return sorted(found or filter(self.program.code.holds, self.marks.named))
+        roots = set(kernels).union(*(kernel.proxies for kernel in kernels.values()))
+        return sorted(roots or filter(self.program.code.holds, self.marks.named))
 
     @lazy
     def graph(self) -> CallGraph:
         name = self.program.labels.function
-        return build_graph(self.routines, name, self.roots, self.entries)
+        return build_graph(self.routines, name, self.roots, self.entries, self.allowances.keys())
+
+    @lazy
+    def named_graph(self) -> CallGraph:
+        """With no call through a pointer followed, and no function closed."""
+        return CallGraph(self.routines, self.program.labels.function)
+
+    @lazy
+    def allowances(self) -> Dict[int, int]:
+        """The stack of each function of the runtime whose code is missing, or has no bound."""
+        allowances = {}
+        for entry, function in self.program.runtime.items():
+            allowance = function.stack_allowance(self.machine.name)
+            if allowance and self._named_stacks.of(entry).doubts:
+                allowances[entry] = allowance
+        return allowances
 
     @lazy
     def stacks(self) -> Stacks:
-        """With what the user has declared, and an allowance for stdio where it has no bound."""
-        stated: Dict[int, int] = {}
-        allowance = self.machine.stdio_stack
-        if allowance:
-            found = Stacks(self.graph)
-            printing = [at for at, it in self.program.runtime.items() if it.does == STDIO]
-            stated = {it: allowance for it in printing if found.of(it).doubts}
-        stated.update(self.declared_stacks)
-        # No need is less than what the function's own frame and its named callees take.
-        known = Stacks(CallGraph(self.routines, self.program.labels.function))
-        return Stacks(self.graph, {it: max(size, known.of(it).size) for it, size in stated.items()})
+        """With what the user has declared, and the allowances."""
+        return self._stacks_with({**self.allowances, **self.declared_stacks})
+
+    @lazy
+    def least_stacks(self) -> Stacks:
+        """An allowance proves no need, so it is left out."""
+        if not self.allowances:
+            return self.stacks
+        return self._stacks_with({**dict.fromkeys(self.allowances, 0), **self.declared_stacks})
 
     @lazy
     def kernel_stacks(self) -> List[Stack]:
         """The deepest first."""
-        kernels: Mapping[int, Kernel] = self.entries.kernels
-        found = (self.stacks.of(entry, kernel.proxies) for entry, kernel in kernels.items())
-        return sorted(found, key=lambda stack: (-stack.size, stack.kernel))
+        kernels = self.entries.kernels
+        stacks = (self.stacks.of(entry, kernel.proxies) for entry, kernel in kernels.items())
+        return sorted(stacks, key=lambda stack: (-stack.size, stack.kernel))
+
+    def _stacks_with(self, stated: Dict[int, int]) -> Stacks:
+        """No need is less than what the function's own frame and its named callees take."""
+        proved = self._named_stacks.of
+        return Stacks(self.graph, {it: max(size, proved(it).size) for it, size in stated.items()})
+
+    @lazy
+    def _named_stacks(self) -> Stacks:
+        return Stacks(self.named_graph)
 
     @lazy
     def entry_loop_depths(self) -> Dict[int, int]:
@@ -121,13 +143,16 @@ class Facts:
     def require_stated_names(self) -> None:
         """Not in a link's first round, which may lack a function that the last has."""
         job = self.program.job
-        if not job.stack and not job.heap:
+        stacks, heaps = (
+            [it.name for it in each if not it.is_remembered] for each in (job.stack, job.heap)
+        )
+        if not stacks and not heaps:
             return
         functions = self.program.function_addresses
         kernels = self.entries.kernels.keys()
         kernel_names = [name for name in functions if not kernels.isdisjoint(functions[name])]
-        require_known("--stack", [it.name for it in job.stack], "slave function", functions)
-        require_known("--heap", [it.name for it in job.heap], "kernel", kernel_names)
+        require_known("--stack", stacks, "slave function", functions)
+        require_known("--heap", heaps, "kernel", kernel_names)
 
     def is_runtime(self, entry: int) -> bool:
         """Whether a routine is the vendor's or the compiler's, and not the user's."""

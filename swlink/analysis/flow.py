@@ -98,8 +98,10 @@ class Flow:
         return [it for start in within(self._pad_starts, part) for it in self.pads(start)]
 
     def ends_in(self, call: int, stop: int) -> bool:
-        """A call that ends its function does not return."""
-        is_usual = self.at(call).result == RETURN_ADDRESS
+        """A call that ends its function does not return. Only a size shows where one ends."""
+        is_usual = (
+            self.at(call).result == RETURN_ADDRESS and self.code.function_at(call) is not None
+        )
         return is_usual and all(map(self.is_padding, range(call + 4, stop, 4)))
 
     @lazy

@@ -6,6 +6,7 @@ from typing import Dict, Set
 
 from swlink.analysis.flow import within
 from swlink.analysis.marks import Marks
+from swlink.elf.image import SHF_TLS
 from swlink.elf.symbols import STB_LOCAL
 from swlink.names.demangle import PREFIX
 from swlink.names.launches import VISIBLE_MARK
@@ -14,7 +15,7 @@ from swlink.program.program import Program
 # A slave's vtable or other reserved name, but not `slave_kernels`; the unwinder's; the macro's.
 _NOT_THE_HOSTS = re.compile(rf"^{PREFIX}_[A-Z_]|DW\.ref\.|{VISIBLE_MARK}")
 _DATA = (".data", ".sdata", ".rodata", ".ldm", ".tdata")
-_NO_TABLES = (".ctors", ".dtors", ".slave_ctors", ".init_array", ".fini_array", ".gcc_except_table")
+_NO_TABLES = (".ctors", ".dtors", ".init_array", ".fini_array", ".gcc_except_table", ".slave_")
 
 
 def in_host_tables(program: Program, marks: Marks, in_data: Dict[int, int]) -> Set[int]:
@@ -30,6 +31,8 @@ def in_host_tables(program: Program, marks: Marks, in_data: Dict[int, int]) -> S
         for word, home in zip(names, map(holding, names))
         if home and not home.name.startswith(_NO_TABLES)
         if not _NOT_THE_HOSTS.search(names[word])
+        # Each core has its own copy of thread-local data, and the host cannot name a static.
+        if not (home.flags & SHF_TLS and in_data[word] not in marks.named)
     }
     inside = program.symbols.inside(list(set(homes.values()))) if homes else []
     mentions = marks.mentions.of(set(inside)) if inside else []

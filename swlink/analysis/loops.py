@@ -1,4 +1,4 @@
-"""How deep in loops each block lies.
+"""The loops of a routine, and an order of its blocks in which each loop stands together.
 
 A backward branch alone is no loop: a rare block that was moved out of line returns by one. A loop
 is a set of blocks that can all reach each other; without its entries, its inner loops remain.
@@ -12,29 +12,33 @@ from swlink.system.graphs import components
 _DEEPEST = 8
 
 
-def find_loops(blocks: Dict[int, Block]) -> Dict[int, List[Set[int]]]:
-    """For each block that is in a loop, the loops around it, the outermost first."""
-    if all(start < it for start, block in blocks.items() for it in block.successors):
-        return {}
-    predecessors: Dict[int, List[int]] = {start: [] for start in blocks}
-    for start, block in blocks.items():
-        for successor in block.successors:
-            predecessors[successor].append(start)
-    around: Dict[int, List[Set[int]]] = {}
-    regions = [set(blocks)]
-    for _ in range(_DEEPEST):
-        loops = [loop for region in regions for loop in _loops(region, blocks)]
-        regions = []
-        for loop in loops:
+class Loops:
+    def __init__(self, blocks: Dict[int, Block], entry: int) -> None:
+        self._blocks = blocks
+        # For each block that is in a loop, the loops around it, the outermost first.
+        self.around: Dict[int, List[Set[int]]] = {}
+        # Only a loop's way back goes against this order.
+        self.order: List[int] = []
+        self._predecessors: Dict[int, List[int]] = {start: [] for start in blocks}
+        self._predecessors[entry].append(-1)
+        for start, block in blocks.items():
+            for successor in block.successors:
+                self._predecessors[successor].append(start)
+        self._arrange(set(blocks), depth=0)
+        self.position = {start: number for number, start in enumerate(self.order)}
+
+    def _arrange(self, region: Set[int], depth: int) -> None:
+        def successors(start: int) -> List[int]:
+            return [it for it in self._blocks[start].successors if it in region]
+
+        for members in reversed(list(components(sorted(region), successors))):
+            is_loop = len(members) > 1 or members[0] in successors(members[0])
+            if not is_loop or depth == _DEEPEST:
+                self.order += sorted(members)
+                continue
+            loop = set(members)
             for start in loop:
-                around.setdefault(start, []).append(loop)
-            entries = {it for it in loop if not loop.issuperset(predecessors[it])}
-            regions.append(loop - (entries or {min(loop)}))
-    return around
-
-
-def _loops(region: Set[int], blocks: Dict[int, Block]) -> List[Set[int]]:
-    found = components(
-        sorted(region), lambda it: filter(region.__contains__, blocks[it].successors)
-    )
-    return [set(it) for it in found if len(it) > 1 or it[0] in blocks[it[0]].successors]
+                self.around.setdefault(start, []).append(loop)
+            entries = [it for it in sorted(loop) if not loop.issuperset(self._predecessors[it])]
+            self.order += entries or [min(loop)]
+            self._arrange(loop.difference(entries or [min(loop)]), depth + 1)

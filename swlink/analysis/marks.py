@@ -1,5 +1,7 @@
 """What symbols and relocations say about the slave code, each found when first asked for."""
 
+from array import array
+from itertools import compress
 from typing import Dict, List, Optional, Set
 
 from swlink.analysis.gp import GpFinder
@@ -9,6 +11,7 @@ from swlink.elf import relocations as rela
 from swlink.elf.image import SHF_EXECINSTR, SHT_NOBITS
 from swlink.elf.symbols import STB_LOCAL, STT_OBJECT
 from swlink.elf.unwind import Pad, landing_pads
+from swlink.names.demangle import PREFIX
 from swlink.opcodes.instruction import JUMP
 from swlink.program.code import Listing
 from swlink.program.program import Program
@@ -17,6 +20,7 @@ from swlink.system.lazy import lazy
 # What a relocation makes of an instruction.
 GOT_LOAD, HIGH_HALF, LOW_HALF = "GOT load", "high half", "low half"
 GP_SETTER, LDM_HALF, THREAD_OFFSET = "gp setter", "LDM half", "thread offset"
+_HOST_SECTIONS = (".text", ".init", ".fini", ".plt", "__libc_")
 _ROLES = {
     rela.GPRELHIGH: HIGH_HALF,
     rela.GPRELLOW: LOW_HALF,
@@ -117,7 +121,7 @@ class Marks:
             if mention.kind != rela.GPREL32 and mention.kind not in rela.BRANCHES:
                 for value in self._targets(mention):
                     found.setdefault(value, []).append(mention.address)
-        for address, value in self._data_words("Q").items():
+        for address, value in self._data_words(8, range(self._code.start, self._code.end)).items():
             if self._code.holds(value):
                 found.setdefault(value, []).append(address)
         return found
@@ -128,15 +132,53 @@ class Marks:
         entries = {
             it.address: self._targets(it) for it in self.code_mentions if it.kind == rela.GPREL32
         }
-        for address, distance in self._data_words("i").items():
+        distances = range(
+            self._code.start - max(self._gps.known), self._code.end - min(self._gps.known)
+        )
+        for address, distance in self._data_words(4, distances).items():
             labels = [gp + distance for gp in self._gps.known if self._code.holds(gp + distance)]
-            entries.update({address: labels} if labels else {})
+            if labels:
+                entries[address] = labels
         runs: List[List[int]] = []
         for address, labels in sorted(entries.items()):
             if address - 4 not in entries:
                 runs.append([])
             runs[-1] += (it for it in labels if self._agrees_with_gp(address, it))
         return runs
+
+    @lazy
+    def tabled_functions(self) -> Set[int]:
+        """Those that a table of gp-relative addresses holds. A switch's own end is not one."""
+        code = self._code
+        functions: Set[int] = set()
+        for labels in self.jump_tables:
+            homes = set(map(code.function_at, labels))
+            starts = {it.start for it in homes if it and it.start not in self.cold}
+            inner = set(map(code.function_at, set(labels) - starts))
+            ends = {function.end + gap for function in inner if function for gap in range(0, 64, 4)}
+            functions.update(
+                starts.intersection(labels) - ends, self.named.intersection(labels) - starts
+            )
+        return functions
+
+    @lazy
+    def stray_functions(self) -> Set[int]:
+        """Code outside `.text1` that a slave's pointer may hold: it is not surely the host's."""
+        elf, symbols = self._program.elf, self._program.symbols
+        code = [it for it in elf.sections if it.flags & SHF_EXECINSTR and not it.is_slave_code]
+        strays = {it.address for it in code if it.size and not it.name.startswith(_HOST_SECTIONS)}
+        named = set()
+        for index in symbols.containing(PREFIX):
+            if symbols.section(index) in code and symbols.name(index).startswith(PREFIX):
+                if symbols.binding(index) == STB_LOCAL:
+                    strays.add(symbols.values[index])
+                else:
+                    named.add(index)
+        # A host function may happen to bear the prefix. One that is only called is in no pointer.
+        for mention in self.mentions.of(named) if named else ():
+            if not mention.is_in_host_code:
+                strays.update(mention.values or ())
+        return strays
 
     def _agrees_with_gp(self, entry: int, label: int) -> bool:
         gp = self._gps.at(label)
@@ -152,16 +194,16 @@ class Marks:
         homes = [(it, self._code.function_at(it - mention.addend)) for it in values]
         return [it for it, home in homes if not home or home.start == it - mention.addend]
 
-    def _data_words(self, layout: str) -> Dict[int, int]:
-        """Where relocations are not kept, any word of data may be an address."""
+    def _data_words(self, size: int, wanted: range) -> Dict[int, int]:
+        """Where relocations are not kept, any word of data may be an address. Each is signed."""
         elf = self._program.elf
-        found: Dict[int, int] = {}
-        size = 8 if layout == "Q" else 4
+        words: Dict[int, int] = {}
         for section in () if self.has_relocations else elf.sections:
             is_data = section.takes_memory and not section.flags & SHF_EXECINSTR
             if is_data and section.kind != SHT_NOBITS and section.name not in (".got", ".eh_frame"):
                 start = -section.address % size
-                data = elf.contents(section)[start:]
-                words = data[: len(data) - len(data) % size].cast(layout)  # type: ignore[call-overload]
-                found.update(zip(range(section.address + start, section.end, size), words))
-        return found
+                data = bytes(elf.contents(section)[start:])
+                values = array("q" if size == 8 else "i", data[: len(data) - len(data) % size])
+                placed = zip(range(section.address + start, section.end, size), values)
+                words.update(compress(placed, map(wanted.__contains__, values)))
+        return words

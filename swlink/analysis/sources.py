@@ -1,6 +1,6 @@
-"""What the value analysis knows of a register or a slot: a source, plus a known number."""
+"""What the value analysis knows of a register: a source, plus a known number."""
 
-from typing import Dict, List, NamedTuple, Optional, Sequence, Union
+from typing import Dict, NamedTuple, Optional, Sequence
 
 from swlink.opcodes.instruction import RETURN_ADDRESS, ZERO
 
@@ -9,28 +9,19 @@ FORMED = "formed"  # an address that an instruction made; the value's offset is 
 UNRESOLVED = "unresolved"  # such an address, whose gp or high half is not known
 THREAD_LOCAL = "thread-local"
 LOADED = "loaded"  # inputs: the address
-RELOADED = "reloaded"  # from a slot that other code may write; inputs: the address, the last store
 COMPUTED = "computed"  # inputs: first, base and third
 RESULT = "result"  # of a call
-MERGED = "merged"
+SURVIVING = "surviving"  # after a division, which most likely keeps it; inputs: the value before
+MERGED = "merged"  # inputs: what each path brings
 # Every address of the program's image lies above this, and few other numbers do.
 FAR = 1 << 32
 
 
-class Slot(NamedTuple):
-    """Eight bytes of the stack, by their offset from the entry's $30."""
-
-    offset: int
-
-
-Place = Union[int, Slot]
-
-
 class Source:
-    __slots__ = ("address", "inputs", "kind", "place")
+    __slots__ = ("address", "inputs", "kind", "register")
 
-    def __init__(self, kind: str, address: int = 0, place: Place = ZERO) -> None:
-        self.kind, self.address, self.place = kind, address, place
+    def __init__(self, kind: str, address: int = 0, register: int = ZERO) -> None:
+        self.kind, self.address, self.register = kind, address, register
         self.inputs: Sequence[Value] = ()
 
 
@@ -53,29 +44,15 @@ class Value(NamedTuple):
 
 
 UNKNOWN, NOTHING = Value(NO_SOURCE), Value(NUMBER)
-AT_ENTRY = [Value(Source(ENTRY, place=register)) for register in range(64)]
+AT_ENTRY = [Value(Source(ENTRY, register=register)) for register in range(64)]
 LINK = AT_ENTRY[RETURN_ADDRESS]
 
 
-class State:
-    """What is missing is unknown."""
+class State(Dict[int, Value]):
+    """By register. What is missing is unknown."""
 
-    __slots__ = ("registers", "slots")
-
-    def __init__(self, registers: Dict[int, Value], slots: Dict[int, Value]) -> None:
-        self.registers, self.slots = registers, slots
-
-    def __getitem__(self, register: int) -> Value:
-        return self.registers.get(register, UNKNOWN)
-
-    def at(self, place: Place) -> Value:
-        return self.slots.get(place.offset, UNKNOWN) if isinstance(place, Slot) else self[place]
-
-    def copy(self) -> "State":
-        return State(self.registers.copy(), self.slots.copy())
-
-    def slots_in(self, start: int, size: int) -> List[int]:
-        return [it for it in range(start & ~7, start + size, 8) if it in self.slots]
+    def __missing__(self, register: int) -> Value:
+        return UNKNOWN
 
 
 class Access(NamedTuple):

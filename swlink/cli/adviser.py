@@ -1,56 +1,98 @@
 """The advice that goes with a link or a patch. Its failure never costs the user a program."""
 
-from functools import lru_cache
-from typing import Dict
+from typing import TYPE_CHECKING, Dict, List, Optional
 
-from swlink.advice.facts import MemoryFacts
-from swlink.advice.findings import dma_findings
-from swlink.advice.fits import overflows
-from swlink.advice.hazards import find_hazards
-from swlink.advice.heap import ALLOCATORS
 from swlink.analysis.facts import Facts
+from swlink.opcodes.runtime import block_margin
 from swlink.rewrite.pipeline import Rewrite
 from swlink.rewrite.room import Amount
 from swlink.rewrite.summary import left_loads
 from swlink.rewrite.survey import Survey
-from swlink.system.console import say
+from swlink.system.console import ascii_safe, counted, note, say
 from swlink.system.errors import SwlinkError
 
-_memory = lru_cache(maxsize=1)(MemoryFacts)
+if TYPE_CHECKING:
+    from swlink.advice.study import Study
+
+# How many instructions the advice may follow. It is a count, so that every run agrees.
+_MOST_STEPS = 20_000
+_UNKNOWN = Amount(0, 0, is_bounded=False)
 
 
-def heaps(facts: Facts) -> Dict[int, Amount]:
-    memory = facts if isinstance(facts, MemoryFacts) else _memory(facts)
-    allocators = {at for at, it in facts.program.runtime.items() if it.does in ALLOCATORS}
-    allocates = not allocators.isdisjoint(facts.graph.reached(facts.entries.kernels))
+def heap_amounts(study: "Study") -> Dict[int, Amount]:
+    """A block that some kernel keeps is there when any other runs."""
     return {
-        kernel: Amount(heap.size, not (heap.cause if memory.declared_heaps else allocates))
-        for kernel, heap in memory.heaps.items()
+        kernel: Amount(
+            least=heap.size,
+            kept=heap.size + block_margin() * heap.blocks,
+            is_bounded=not heap.cause and not study.leak,
+        )
+        for kernel, heap in study.heaps.items()
     }
 
 
 class Adviser:
-    def __init__(self, is_strict: bool) -> None:
-        self._is_strict = is_strict
+    """It imports the advice late, so that even a failure to load it is caught."""
+
+    def __init__(self, path: str, is_strict: bool) -> None:
+        self._path, self._is_strict = path, is_strict
+        self._last: Optional[Study] = None
+        self._failure: Optional[Exception] = None
 
     def heaps(self, facts: Facts) -> Dict[int, Amount]:
-        return heaps(facts)
+        try:
+            return heap_amounts(self._study(facts))
+        except Exception as error:
+            self._failure = error
+            return dict.fromkeys(facts.entries.kernels, _UNKNOWN)
 
     def gate(self, survey: Survey, patch: Rewrite) -> None:
-        if self._is_strict:
-            program, facts = survey.program, survey.facts
-            causes = left_loads(program, patch.plan)
-            causes += overflows(
-                program, _memory(facts) if facts else None, program.job.no_ldm_stack
-            )
-            if causes:
-                raise SwlinkError(f"{program.elf.path}: --strict: " + "; and ".join(causes))
+        """Only --strict waits for the advice."""
+        if not self._is_strict:
+            return
+        causes, mistakes = left_loads(survey.program, patch.plan), self._mistakes(survey, "error")
+        for line in mistakes:
+            note(line)
+        if mistakes:
+            causes.append(counted(len(mistakes), "mistake"))
+        if self._failure:
+            causes.append(self._apology)
+        if causes:
+            raise SwlinkError(f"{self._path}: --strict: " + "; and ".join(causes))
 
     def warn(self, survey: Survey) -> None:
-        program, facts = survey.program, survey.facts
-        texts = overflows(program, _memory(facts) if facts else None, program.job.no_ldm_stack)
-        if facts:
-            texts += find_hazards(facts)
-            texts += (it.text for it in dma_findings(_memory(facts)))
-        for text in texts:
-            say(f"warning: {program.elf.path}: {text}")
+        """Once the program is safe."""
+        if self._is_strict:
+            return
+        for line in self._mistakes(survey, "warning"):
+            note(line)
+        if self._failure:
+            say(f"warning: {self._path}: the program is complete, but {self._apology}")
+        elif self._last and self._last.is_cut_short:
+            say(f"{self._path}: it is large, so `swlink check` will do the rest of the checks")
+
+    @property
+    def _apology(self) -> str:
+        return f"swlink's checks of it failed ({self._failure!r}); please report that"
+
+    def _study(self, facts: Facts) -> "Study":
+        from swlink.advice.study import Study
+
+        if not self._last or self._last.facts is not facts:
+            self._last = Study(facts, None if self._is_strict else _MOST_STEPS)
+        return self._last
+
+    def _mistakes(self, survey: Survey, severity: str) -> List[str]:
+        try:
+            from swlink.advice.findings import HOLDS, as_a_compilers, located
+            from swlink.advice.fit import static_findings
+
+            if survey.facts:
+                findings = self._study(survey.facts).mistakes()
+            else:
+                findings = static_findings(survey.program)
+            findings = located(survey.program, [it for it in findings if it.status != HOLDS])
+            return list(map(ascii_safe, as_a_compilers(findings, self._path, severity)))
+        except Exception as error:
+            self._failure = error
+            return []

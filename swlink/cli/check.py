@@ -2,14 +2,16 @@
 
 from typing import List, Optional
 
-from swlink.advice.answers import KERNELS, Answer
-from swlink.cli.collecting import open_files
+from swlink.advice.findings import FAILS, HOLDS, KERNELS, UNDECIDED, Finding, as_a_compilers
+from swlink.cli.collecting import open_reports
 from swlink.link.request import Request
 from swlink.program.job import Job
-from swlink.report.baseline import compare
+from swlink.report.baseline import Comparison, compare
 from swlink.report.document import document
+from swlink.report.inputs import EXECUTABLE
+from swlink.report.report import Report
 from swlink.rewrite.settings import Settings
-from swlink.system.console import ascii_safe, counted, say, show
+from swlink.system.console import ascii_safe, counted, note, say, show
 from swlink.system.errors import SwlinkError
 
 
@@ -22,46 +24,62 @@ def run(
     job: Job,
     request: Request,
 ) -> int:
-    files = open_files(paths, kernel, settings, job, request)
-    title = f"{paths[0]} and {len(paths) - 1} more" if paths[2:] else " ".join(paths)
-    for found in files:
-        if found.kind == "executable" and found.parts[0].program.is_stripped:
-            raise SwlinkError(
-                f"{found.path}: stripped, so its kernels cannot be told; check it before strip"
-            )
-    answers = [it for found in files for it in found.answers(with_types=True)]
-    answers += (
-        Answer(KERNELS, f"skipped {it}", is_doubt=True) for found in files for it in found.skipped
-    )
+    reports = open_reports(paths, kernel, job, request)
+    title = f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 2 else " ".join(paths)
+    findings = _findings(reports)
+    comparison = Comparison([], set())
     if baseline:
-        answers += compare(baseline, [document(it, not job.no_ldm_stack) for it in files])
-    studied = [(found, study) for found in files for study in found.studies]
-    kernels = sum(len(found.kernels(study)) for found, study in studied)
-    if not kernels:
-        fix = "pass the linked program, or the slave's objects"
-        answers.append(
-            Answer(KERNELS, "no kernel was found, so no stack or struct was checked", fix, True)
-        )
-    partly = {
-        (id(study), it.address)
-        for found, study in studied
-        for it in study.facts.transfers
-        if it.unchecked and not it.mistakes and found.shows(study, it.address, it.kernels)
-    }
-    failures = list(dict.fromkeys(it.text for it in answers if it.cause and not it.is_doubt))
-    doubts = list(dict.fromkeys(it.text for it in answers if it.is_doubt))
-    for doubt in doubts:
-        say(f"warning: {title}: undecided: {ascii_safe(doubt)}")
+        comparison = compare(baseline, list(map(document, reports)))
+    findings += comparison.findings
+
+    failures = as_a_compilers((it for it in findings if it.status == FAILS), title, "error")
+    doubts = [finding for finding in findings if finding.status == UNDECIDED]
+    notes = as_a_compilers((it for it in doubts if not comparison.accepts(it)), title, "note")
+    for line in notes:
+        note(ascii_safe(line))
     if failures:
         show(ascii_safe("\n".join(failures)))
         say(f"error: {title}: {counted(len(failures), 'finding')}")
-    elif doubts and fails_on_doubts:
-        say(f"error: {title}: --strict: {counted(len(doubts), 'question')} could not be decided")
+    elif notes and fails_on_doubts:
+        say(f"error: {title}: --strict: {counted(len(notes), 'question')} could not be decided")
     if not request.quiet:
-        holding = sum(not it.cause for it in answers)
-        counts = f"{holding} hold, {len(failures)} fail, {len(doubts)} undecided"
-        counts += f"; {counted(len(partly), 'DMA transfer')} not checked in full" * bool(partly)
-        verdict = counted(len(failures), "finding") if failures else "no findings"
-        is_whole = not (failures or doubts or partly)
-        show(f"{title}: {'ok: ' * is_whole}{verdict} in {counted(kernels, 'kernel')}; {counts}")
-    return 1 if failures or (doubts and fails_on_doubts) else 0
+        undecided = len(as_a_compilers(doubts, title, "note"))
+        summary = _summary(reports, findings, len(failures), undecided)
+        if undecided > len(notes):
+            summary += f"; the baseline accepts {counted(undecided - len(notes), 'doubt')}"
+        show(f"{title}: {summary}")
+    return 1 if failures or (notes and fails_on_doubts) else 0
+
+
+def _findings(reports: List[Report]) -> List[Finding]:
+    findings = []
+    for report in reports:
+        path, kind, parts, skipped = report.file
+        if kind == EXECUTABLE and parts[0].program.is_stripped:
+            cause = "stripped, so its kernels cannot be told"
+            raise SwlinkError(f"{path}: {cause}; check it before strip")
+        findings += report.all_findings
+        findings += (Finding(KERNELS, UNDECIDED, f"skipped {cause}") for cause in skipped)
+    if not any(report.kernel_count for report in reports):
+        cause = "no kernel was found, so no stack or struct was checked"
+        fix = "pass the linked program, or the slave's objects"
+        findings.append(Finding(KERNELS, UNDECIDED, cause, fix))
+    return findings
+
+
+def _summary(reports: List[Report], findings: List[Finding], failures: int, doubts: int) -> str:
+    partly = {
+        (report.study, transfer.address)
+        for report in reports
+        for transfer in report.transfers
+        if transfer.unchecked and not transfer.mistakes
+    }
+    verdict = counted(failures, "finding") if failures else "no findings"
+    if not (failures or doubts or partly):
+        verdict = f"ok: {verdict}"
+    kernels = counted(sum(report.kernel_count for report in reports), "kernel")
+    holding = [finding for finding in findings if finding.status == HOLDS]
+    summary = f"{verdict} in {kernels}; {len(holding)} hold, {failures} fail, {doubts} undecided"
+    if partly:
+        summary += f"; {counted(len(partly), 'DMA transfer')} not checked in full"
+    return summary

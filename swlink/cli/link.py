@@ -19,7 +19,7 @@ def run(line: LinkLine, settings: Settings, job: Job, request: Request) -> int:
         from swlink.link.rounds import settle
         from swlink.link.sizing import Sizer
 
-        adviser = Adviser(settings.strict)
+        adviser = Adviser(line.output, settings.strict)
         outcome = settle(build, Sizer(build.toolchain, settings, job, adviser.heaps))
         delivery = deliver(build, outcome, settings, adviser.gate)
     for warning in delivery.warnings:

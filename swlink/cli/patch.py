@@ -12,7 +12,7 @@ from swlink.link.request import Request
 from swlink.link.toolchain import standalone_toolchain
 from swlink.names.demangle import demangle
 from swlink.opcodes.store import recorded_models
-from swlink.program.job import Job
+from swlink.program.job import Job, to_remember
 from swlink.program.program import Program
 from swlink.rewrite.claims import fresh_claims
 from swlink.rewrite.pipeline import Rewrite, rewrite
@@ -32,7 +32,7 @@ _UNRECORDED = "an earlier swlink patched it, and it stays as it is; link it agai
 def run(path: str, output: str, asked: Settings, job: Job, request: Request) -> int:
     elf = open_executable(path)
     data, summary, survey = elf.data, "no slave code", None
-    adviser = Adviser(asked.strict)
+    adviser = Adviser(path, asked.strict)
     if elf.slave_sections:
         program = _as_linked(elf, job, request)
         settings = as_before(asked, program.record)
@@ -105,7 +105,8 @@ def _has_it_all(program: Program, plan: Plan, settings: Settings) -> bool:
     record = program.record
     if not record or settings.only or settings.skip:
         return False
-    return plan.made_by.items() <= record.made_by.items()
+    is_same_job = to_remember(program.job) == record.options
+    return is_same_job and plan.made_by.items() <= record.made_by.items()
 
 
 def _edit_lines(program: Program, plan: Plan) -> Iterator[str]:

@@ -5,12 +5,16 @@ import os
 import sys
 from typing import List, Optional
 
-from swlink.cli.collecting import open_files
+from swlink.advice.study import Study
+from swlink.cli.adviser import heap_amounts
+from swlink.cli.collecting import open_reports
 from swlink.link.request import Request
 from swlink.program.job import Job
-from swlink.report.document import SCHEMA, document, outline
+from swlink.program.prospects import Prospects
+from swlink.report.document import SCHEMA, document
 from swlink.report.style import View
 from swlink.report.text import render
+from swlink.rewrite.prospects import find_prospects
 from swlink.rewrite.settings import Settings
 from swlink.system.console import say, show
 
@@ -24,12 +28,15 @@ def run(
     job: Job,
     request: Request,
 ) -> int:
-    files = open_files(paths, kernel, settings, job, request, lambda error: say(f"error: {error}"))
-    stack_in_ldm = not job.no_ldm_stack
+    reports = open_reports(paths, kernel, job, request, lambda error: say(f"error: {error}"))
+    for report in reports:
+        for skipped in report.file.skipped:
+            say(f"warning: skipped {skipped}")
+        if report.study and not report.subject.joined:
+            report.prospects = _prospects(report.study, settings)
     if as_json:
-        entries = [document(found, stack_in_ldm) for found in files]
-        show(json.dumps({"schema": SCHEMA, "files": entries}, indent=1))
-    elif files:
+        show(json.dumps({"schema": SCHEMA, "files": list(map(document, reports))}, indent=1))
+    elif reports:
         is_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
         view = View(
             has_colour=is_terminal and not os.environ.get("NO_COLOR"),
@@ -37,5 +44,9 @@ def run(
             unfolds=lists_all,
             lists_tables=lists_all or settings.tables,
         )
-        show("\n\n".join(render(it, outline(it, stack_in_ldm), view) for it in files))
-    return 0 if len(files) == len(paths) else 1
+        show("\n\n".join(render(report, view) for report in reports))
+    return 0 if len(reports) == len(paths) else 1
+
+
+def _prospects(study: Study, settings: Settings) -> Prospects:
+    return find_prospects(study.facts, settings, lambda _: heap_amounts(study))

@@ -10,7 +10,7 @@ from swlink.system.files import write_file
 def run(path: str, output: str, quiet: bool) -> int:
     elf = open_executable(path)
     record = read_record(elf)
-    if not record:
+    if not record or not record.made_by:
         raise SwlinkError(
             f"{path}: it has no record of a patch: it is unpatched, or an earlier swlink patched "
             "it; for an unpatched program, link with --no-patch"

@@ -57,7 +57,10 @@ class Record(NamedTuple):
     old_header: bytes
     old_size: int
     old_checksum: int
-    ldm_budget: Optional[int] = None
+    ldm_budget: Optional[int]
+    # What the link was told of the job, and the swlink that made it. Older records have neither.
+    options: Dict[str, Any]
+    version: Optional[str]
 
 
 def digest(elf: Elf, table: int, table_bytes: int) -> str:
@@ -86,6 +89,7 @@ def read_record(elf: Elf) -> Optional[Record]:
         ValueError,
         TypeError,
         KeyError,
+        AttributeError,
         OverflowError,
         RecursionError,
     ):
@@ -108,7 +112,15 @@ def _parse(fields: Dict[str, Any]) -> Record:
         int(fields["old_size"]),
         int(fields["old_checksum"]),
         None if fields.get("ldm_budget") is None else int(fields["ldm_budget"]),
+        {name: _option(name, value) for name, value in fields.get("options", {}).items()},
+        fields.get("version") and str(fields["version"]),
     )
+
+
+def _option(name: str, value: Any) -> Any:
+    if name in ("stack", "heap"):
+        return [[str(function), int(size)] for function, size in value]
+    return int(value)
 
 
 def _encoded(record: Record) -> bytes:

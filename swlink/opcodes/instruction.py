@@ -3,10 +3,8 @@
 from typing import List, NamedTuple
 
 # The registers that the calling convention gives a role.
-RESULT, DIVISION_RETURN, RETURN_ADDRESS = 0, 23, 26
+RESULT, FRAME_POINTER, DIVISION_RETURN, RETURN_ADDRESS = 0, 15, 23, 26
 CALLEE_ADDRESS, GP, SP, ZERO = 27, 29, 30, 31
-# Where floats have registers apart, they start here.
-FIRST_FLOAT = 32
 
 NOP = "nop"
 OFFSET = "offset"  # result = base + displacement; a move is an offset of 0

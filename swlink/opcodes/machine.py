@@ -76,7 +76,6 @@ class Machine:
         self.model, self.name = model, model.name
         self.is_recorded, self.is_whole = is_recorded, table.is_whole
         self.convention, self.descriptor = table.convention, table.descriptor
-        self.stdio_stack = table.stdio_stack
         self.decoded = Decoded(table)
         # Host words are never read with a table that is not theirs.
         self.host_decoded = Decoded(
@@ -129,7 +128,9 @@ class Machine:
             register = found.first if found.kind == kinds.STORE else found.result
             number = found.displacement >> 16 if found.is_upper_half else found.displacement
             return f"{found.name} ${register}, {number}(${found.base})"
-        operands = ("$" * it.is_register + str(it.read(word)) for it in (*row.reads, *row.writes))
+        operands = (
+            f"{'$' if it.is_register else ''}{it.read(word)}" for it in (*row.reads, *row.writes)
+        )
         return f"{found.name} {', '.join(operands)}".rstrip()
 
 

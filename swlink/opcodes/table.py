@@ -96,8 +96,6 @@ class Table(NamedTuple):
     # The name of the table for this chip's host code.
     host: Optional[str] = None
     descriptor: Mapping[str, DescriptorField] = {}
-    # The stack that a call of the vendor's stdio is taken to need.
-    stdio_stack: Optional[int] = None
 
 
 @lru_cache(maxsize=None)
@@ -139,7 +137,6 @@ def load_table(table_name: str) -> Table:
         descriptor={
             name: DescriptorField(*place) for name, place in document.get("descriptor", {}).items()
         },
-        stdio_stack=document.get("stdio stack", {}).get("bytes"),
     )
 
 
@@ -194,7 +191,8 @@ def interpret(table: Table, row: Row, word: int) -> Instruction:
         base = read[0] if row.width else ZERO
         return Instruction(0, row.name, kind, reads, writes, base=base, width=row.width)
     has_base_alone = kind in (kinds.OFFSET, kinds.LOAD, kinds.JUMP, kinds.RETURN)
-    first, base, third = ([ZERO] * has_base_alone + read + [ZERO] * 3)[:3]
+    operands = [ZERO, *read] if has_base_alone else read
+    first, base, third = [*operands, ZERO, ZERO, ZERO][:3]
     # $27 holds a callee's address, so that is a tail call whatever its mark.
     kind = kinds.JUMP if (kind, base) == (kinds.RETURN, kinds.CALLEE_ADDRESS) else kind
     number = row.number.read(word) if row.number else 0

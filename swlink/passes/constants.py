@@ -25,7 +25,7 @@ def propose(facts: Facts, _loads: List[Load]) -> Iterator[Proposal]:
 
 def _in_routine(facts: Facts, routine: Routine) -> Iterator[Proposal]:
     elf = facts.program.elf
-    for address, (target, _) in sorted(routine.register_values.accesses.items()):
+    for address, (target, _) in sorted(routine.values.accesses.items()):
         load, source = facts.listing.at(address), target.number
         home = None if source is None else elf.holding(source)
         if source is None or not home or not home.is_read_only_data:

@@ -73,7 +73,7 @@ def _arrival(flow: Flow, routine: Routine, site: int, gp: Optional[int], call: i
         between = flow.listing.run(site + 4, call)
         if not any(it.writes & _CALLEE_AND_GP or it.is_call for _, it in between):
             return Arrival(True, gp)
-    state = routine.register_values.handed_over.get(call)
+    state = routine.values.handed_over.get(call)
     if not state:
         return Arrival(False, None)
     callee = state[CALLEE_ADDRESS]

@@ -84,7 +84,7 @@ def _follow(facts: Facts, mention: Mention) -> Tuple[Optional[Former], Optional[
     if mention.is_in_host_code:
         return None, Leak(address, BY_HOST)
     routine = facts.routines.holding(address)
-    value = routine.register_values.formed.get(address)
+    value = routine.values.formed.get(address)
     if value is None:
         return None, Leak(address, NOT_FOLLOWED)
     uses, obstacle = facts.uses(routine), routine.edit_obstacle

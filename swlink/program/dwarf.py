@@ -4,6 +4,7 @@ Each unit is read by itself, since sw5cc's own libraries have a few that are mal
 """
 
 import os
+import re
 import struct
 from bisect import bisect_left, bisect_right
 from functools import partial
@@ -47,16 +48,49 @@ class Debug:
         """The code of each unit, by the unit's offset."""
         return (self.dwarf and self.unless_damaged(self._read_ranges)) or {}
 
+    def by_unit(self, addresses: Iterable[int]) -> List[Tuple[Any, List[int]]]:
+        """The units that hold some of the addresses, each with those."""
+        wanted, holders = sorted(addresses), []
+        for unit in self.units if wanted else ():
+            spans = [] if is_type_unit(unit) else self._code_of(unit)
+            inside = [
+                address
+                for span in spans
+                for address in wanted[
+                    bisect_left(wanted, span.start) : bisect_left(wanted, span.stop)
+                ]
+            ]
+            if inside:
+                holders.append((unit, inside))
+        return holders
+
     def units_holding(self, addresses: Iterable[int]) -> List[Any]:
-        wanted = sorted(addresses)
+        return [unit for unit, _ in self.by_unit(addresses)]
 
-        def holds(unit: Any) -> bool:
-            spans = self.ranges.get(unit.cu_offset)
-            if spans is None:
-                spans = [range(start, stop) for start, stop, _ in self._rows(unit)]
-            return any(bisect_left(wanted, it.start) < bisect_left(wanted, it.stop) for it in spans)
+    def units_naming(self, units: List[Any], names: Iterable[str]) -> List[Any]:
+        """Those whose bytes hold one of the names, or its place among the strings.
 
-        return [it for it in self.units if not is_type_unit(it) and holds(it)] if wanted else []
+        Parsing a unit costs a thousand times as much, and a vendor's libc has hundreds.
+        """
+        if not units or self.dwarf.debug_str_offsets_sec:
+            return units
+        info, table = self.dwarf.debug_info_sec, self.dwarf.debug_str_sec
+        data, strings = info.stream.getvalue(), table.stream.getvalue() if table else b""
+        marks = {os.fsencode(name) + b"\0" for name in names}
+        places = [it.start() for mark in marks for it in re.finditer(re.escape(mark), strings)]
+        marks.update(struct.pack("<I", place) for place in places)
+        return [
+            unit
+            for unit in units
+            if any(data.find(it, unit.cu_offset, unit.cu_offset + unit.size) >= 0 for it in marks)
+        ]
+
+    def _code_of(self, unit: Any) -> List[range]:
+        if unit.cu_offset not in self.ranges:
+            self.ranges[unit.cu_offset] = [
+                range(start, stop) for start, stop, _ in self._rows(unit)
+            ]
+        return self.ranges[unit.cu_offset]
 
     def lines(self, addresses: Iterable[int]) -> Dict[int, str]:
         """Each as "file:line"."""

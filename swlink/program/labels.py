@@ -23,7 +23,9 @@ class Labels:
         function = self._code.function_at(address)
         if function:
             return self._symbols.name(function.symbol)
-        if not self._code.start <= address <= self._code.end - (not self._layout.is_object):
+        # In an object, a label may stand at the very end.
+        end = self._code.end + 1 if self._layout.is_object else self._code.end
+        if not self._code.start <= address < end:
             return self.nearest(address)
         section = self._layout.sections[self._code.span_number(address)]
         label = self._before(address)

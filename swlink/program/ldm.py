@@ -16,17 +16,18 @@ from swlink.opcodes.instruction import ZERO
 from swlink.opcodes.machine import Machine
 from swlink.opcodes.model import PRO, Model
 from swlink.program.code import SlaveCode
-from swlink.program.job import SHARE_SIZES, Job
+from swlink.program.job import CACHE_SIZES, SHARE_SIZES, Job
 
 _CAPACITY, _PRO_MEMORY = 64 << 10, 256 << 10
 _USUAL_CACHE, CORES = 32, 64
-_USUAL_START = 0x40
+# Where `.ldm` starts, and the most that real links have before the table.
+_IMAGE_START, _MOST_FIXED_DATA = 0x40, 0x3C0
 _SW5CC_TLS_START = 0x20
 # No LDM image lies further than this from its base.
 _FARTHEST = 1 << 20
 
 
-class Table(NamedTuple):
+class LdmTable(NamedTuple):
     section: Section
     address: int
     slots: int
@@ -52,6 +53,41 @@ def _is_sw5cc_ldm(section: Section) -> bool:
     return section.name.startswith((".tdata_local", ".tbss_local", ".tdata_kernel", ".tbss_kernel"))
 
 
+class Split(NamedTuple):
+    """A way to divide a Pro core's memory, as bsub takes it: in KiB."""
+
+    cache: int
+    share: int
+
+    @property
+    def capacity(self) -> int:
+        return _PRO_MEMORY - (self.cache + self.share << 10)
+
+
+def _other_splits(job: Job, shared: int) -> List[Split]:
+    """All that the job may choose, where the user has not said. The best for the cache is first."""
+    caches = CACHE_SIZES if job.cache_size is None else [job.cache_size]
+    shares = [size for size in SHARE_SIZES if CORES * (size << 10) >= shared]
+    if job.ldm_share_size is not None:
+        shares = [job.ldm_share_size]
+    splits = [Split(cache, share) for cache in caches for share in shares]
+    splits.sort(key=lambda split: (split.cache != _USUAL_CACHE, -split.cache, -split.share))
+    return splits if job.ldm_size is None else []
+
+
+def overlay_name(section_name: str) -> Optional[Tuple[str, str]]:
+    """The kernel and the name of `.ldm_reuse_KERNEL_ReUsELdM_NAME`, or of sw5cc's like.
+
+    The areas of different kernels overlay where the name is the same.
+    """
+    if section_name.startswith((".tdata_kernel", ".tbss_kernel")):
+        return section_name, ".tdata_kernel"
+    if not section_name.startswith(".ldm_reuse"):
+        return None
+    kernel, _, name = section_name.partition("_ReUsELdM_")
+    return kernel, name
+
+
 class Ldm:
     def __init__(
         self,
@@ -66,7 +102,7 @@ class Ldm:
         usual_base = record.ldm_base if record else PRO_LDM_BASE if is_pro else LDM_BASE
         self.base = usual_base if asked.ldm_base is None else asked.ldm_base
         self.table = self._find_table() or self._recorded_table(record)
-        present = [section for section in elf.sections if section.takes_memory]
+        present = [it for it in elf.sections if it.takes_memory or (it.size and _is_sw5cc_ldm(it))]
         self._others = [section for section in present if not is_ldm(section)]
         self.sections = [
             section
@@ -87,6 +123,7 @@ class Ldm:
         cache = (_USUAL_CACHE if asked.cache_size is None else asked.cache_size) << 10
         usual = _PRO_MEMORY - cache - self.shared_part if is_pro else _CAPACITY
         self.capacity = usual if asked.ldm_size is None else asked.ldm_size
+        self.other_splits = _other_splits(asked, self.shared) if is_pro else []
         self.lacks_shared_room = is_pro and self.shared > CORES * self.shared_part
         self.table_problem = self._check_table()
 
@@ -103,13 +140,11 @@ class Ldm:
 
     @property
     def table_start(self) -> int:
-        """Its LDM address. Without a table, that of one placed first in .ldm."""
-        placed = {section.name: section for section in self.sections}
+        """Its LDM address. Without a table, an estimate for one that comes first on the line."""
         if self.table:
             return self.table.address - self.base
-        if ".ldm" in placed:
-            return placed[".ldm"].address - self.base
-        return placed[".ldm_fix"].end - self.base if ".ldm_fix" in placed else _USUAL_START
+        # The runtime's `.ldm_fix` comes first in `.ldm`, and the output does not show its size.
+        return _IMAGE_START + min(self.static_bytes - _IMAGE_START, _MOST_FIXED_DATA)
 
     @property
     def table_bytes(self) -> int:
@@ -118,17 +153,26 @@ class Ldm:
     @property
     def static_bytes(self) -> int:
         """All but the table."""
-        return max(self.used - self.table_bytes, _USUAL_START)
+        return max(self.used - self.table_bytes, _IMAGE_START)
 
     @property
     def is_sw5cc_layout(self) -> bool:
         """Whether other data lies where the LDM image would, so that no table can be added."""
-        first = self._elf.holding(self.base + _USUAL_START)
+        first = self._elf.holding(self.base + _IMAGE_START)
         return first is not None and not is_ldm(first) and self._has_sw5cc_data
 
     @property
     def _has_sw5cc_data(self) -> bool:
         return bool(self.sections) and all(map(_is_sw5cc_ldm, self.sections))
+
+    def image_address(self, ldm_address: int) -> int:
+        """Where the file has the first contents of an LDM address."""
+        return ldm_address + (self._tls_base if self._has_sw5cc_data else self.base)
+
+    @property
+    def _tls_base(self) -> int:
+        tls = [section.address for section in self._elf.sections if section.flags & SHF_TLS]
+        return min(tls, default=0) - _SW5CC_TLS_START
 
     def holds(self, address: int) -> bool:
         """Whether an address names the LDM: from 0, or in a section that is copied there."""
@@ -137,14 +181,16 @@ class Ldm:
 
     def tenants(self) -> List[Tenant]:
         """The largest first."""
-        found = []
+        tenants = []
         for index in self._symbols.inside(self.sections):
             kind, value = self._symbols.kind(index), self._symbols.values[index]
             if self._symbols.sizes[index] and kind in (STT_OBJECT, STT_TLS):
                 address = value + _SW5CC_TLS_START if kind == STT_TLS else value - self.base
                 placed = None if self._elf.kind == ET_REL else address
-                found.append(Tenant(self._symbols.name(index), self._symbols.sizes[index], placed))
-        return sorted(found, key=lambda tenant: (-tenant.size, tenant.name))
+                tenants.append(
+                    Tenant(self._symbols.name(index), self._symbols.sizes[index], placed)
+                )
+        return sorted(tenants, key=lambda tenant: (-tenant.size, tenant.name))
 
     def base_problem(self, code: SlaveCode, model: Model) -> Optional[str]:
         """Relocations 42 and 43 hold the halves of an LDM address as the linker worked it out."""
@@ -174,7 +220,7 @@ class Ldm:
                 )
         return None
 
-    def _find_table(self) -> Optional[Table]:
+    def _find_table(self) -> Optional[LdmTable]:
         index = self._symbols.find(TABLE_SYMBOL)
         home = None if index is None else self._symbols.section(index)
         if index is None or not home:
@@ -182,14 +228,14 @@ class Ldm:
         address, size = self._symbols.values[index], self._symbols.sizes[index]
         if not home.address <= address <= address + size <= home.end:
             raise self._elf.damaged(f"{TABLE_SYMBOL} lies outside its section")
-        return Table(home, address, size // SLOT_BYTES)
+        return LdmTable(home, address, size // SLOT_BYTES)
 
-    def _recorded_table(self, record: Optional[Record]) -> Optional[Table]:
+    def _recorded_table(self, record: Optional[Record]) -> Optional[LdmTable]:
         """`strip` may have taken the symbol."""
         if not record or not self._elf.read(record.table, len(record.old_table)):
             return None
         home = self._elf.holding(record.table)
-        return home and Table(home, record.table, len(record.old_table) // SLOT_BYTES)
+        return home and LdmTable(home, record.table, len(record.old_table) // SLOT_BYTES)
 
     def misplacement(self, section: Section) -> Optional[str]:
         if not self.base <= section.address < self.base + _FARTHEST:
@@ -201,11 +247,12 @@ class Ldm:
         return None
 
     def _measure(self) -> int:
-        if self._elf.kind == ET_REL:
-            overlays = [part.size for part in self.sections if part.name.startswith(".ldm_reuse")]
-            total = sum(section.size for section in self.sections)
-            return total - sum(overlays) + max(overlays, default=0)
-        tls = [section for section in self._elf.sections if section.flags & SHF_TLS]
-        tls_base = min((section.address for section in tls), default=0) - _SW5CC_TLS_START
-        ends = (part.end - (self.base if is_ldm(part) else tls_base) for part in self.sections)
-        return max(ends, default=0)
+        if self._elf.kind != ET_REL:
+            ends = (it.end - (self.base if is_ldm(it) else self._tls_base) for it in self.sections)
+            return max(ends, default=0)
+        areas: Dict[Tuple[str, str], int] = {}
+        for section in self.sections:
+            kernel, name = overlay_name(section.name) or ("", section.name)
+            areas[name, kernel] = areas.get((name, kernel), 0) + section.size
+        largest = {name: size for (name, _), size in sorted(areas.items(), key=lambda it: it[1])}
+        return sum(largest.values())

@@ -8,11 +8,11 @@ from swlink.elf.relocations import GOTTPREL, LITERAL
 from swlink.elf.symbols import STB_LOCAL, STT_FUNC, STT_SECTION, Symbols
 from swlink.opcodes.machine import machine_for
 from swlink.opcodes.model import Model
-from swlink.opcodes.runtime import OF_THE_C_LIBRARY, RuntimeFunction, runtime_function
+from swlink.opcodes.runtime import RuntimeFunction, runtime_function
 from swlink.program.code import Listing
 from swlink.program.dwarf import Debug
 from swlink.program.fit import choose_model
-from swlink.program.job import Job
+from swlink.program.job import Job, with_remembered
 from swlink.program.labels import Labels
 from swlink.program.ldm import Ldm
 from swlink.program.reading import Layout, read_code
@@ -37,18 +37,19 @@ class Program:
     ) -> None:
         """`undone` is the record of a patch that has been taken back in `elf`."""
         elf.require_sunway()
-        self.elf, self.job = elf, job
+        self.elf = elf
         self.symbols = Symbols(elf)
         self.layout = Layout(elf, self.symbols)
         self.code = read_code(elf, self.symbols, self.layout)
         self.labels = Labels(self.symbols, self.layout, self.code)
         self.record = undone or read_record(elf)
+        self.job = with_remembered(job, self.record.options if self.record else {})
         self.debug = Debug(elf)
         # As it was probed or given. `machine` is the encoding that it picks.
         self.model = choose_model(self.code, models)
         self.machine = machine_for(self.model) if self.model else None
         self.listing = Listing(self.code, self.machine) if self.machine else None
-        self.ldm = Ldm(elf, self.symbols, self.machine, self.record, job)
+        self.ldm = Ldm(elf, self.symbols, self.machine, self.record, self.job)
         got = elf.named(".got") if elf.kind != ET_REL else None
         self.got_start = got.address if got else 0
         self.got = elf.addresses(got) if got else memoryview(b"")
@@ -62,28 +63,31 @@ class Program:
     @lazy
     def runtime(self) -> Dict[int, RuntimeFunction]:
         """The runtime's slave functions, by address."""
-        known = ((runtime_function(name), each) for name, each in self.function_addresses.items())
-        found = {address: function for function, each in known if function for address in each}
-        symbols = self.symbols
-        is_global = {symbols.values[it] for it in self.layout.symbols if it >= symbols.first_global}
-        return {
-            at: it
-            for at, it in found.items()
-            if at in is_global or it.does not in OF_THE_C_LIBRARY or not self.code.holds(at)
-        }
+        symbols, functions = self.symbols, {}
+        for index in self._function_symbols:
+            function, address = runtime_function(symbols.name(index)), symbols.values[index]
+            if function and not (function.is_of_c_library and symbols.binding(index) == STB_LOCAL):
+                if not (function.is_only_if_missing and self.code.holds(address)):
+                    functions[address] = function
+        return functions
 
     @lazy
     def function_addresses(self) -> Dict[str, List[int]]:
         """By symbol. Static functions of several files may share one."""
-        symbols = self.symbols
-        missing = [it for it in self.elf.sections if it.name == UNDEFINED_CODE]
-        found: Dict[str, List[int]] = {}
-        for index in self.layout.symbols + (symbols.inside(missing) if missing else []):
-            if symbols.kind(index) == STT_FUNC or symbols.binding(index) != STB_LOCAL:
-                found.setdefault(symbols.name(index), []).append(symbols.values[index])
-        return found
+        addresses: Dict[str, List[int]] = {}
+        for index in self._function_symbols:
+            addresses.setdefault(self.symbols.name(index), []).append(self.symbols.values[index])
+        return addresses
 
-    @property
+    @lazy
+    def _function_symbols(self) -> List[int]:
+        symbols, missing = self.symbols, self.elf.named(UNDEFINED_CODE)
+        indices = self.layout.symbols + (symbols.inside([missing]) if missing else [])
+        return [
+            it for it in indices if symbols.kind(it) == STT_FUNC or symbols.binding(it) != STB_LOCAL
+        ]
+
+    @lazy
     def open_ends(self) -> Set[int]:
         """Stands for the functions that a pointer may hold, and that are in no file at hand."""
         is_partial = self.elf.named(UNDEFINED_CODE)

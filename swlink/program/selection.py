@@ -82,7 +82,11 @@ def declared(program: Program, needs: Sequence[StatedSize]) -> Dict[int, int]:
 def require_known(option: str, patterns: Sequence[str], noun: str, symbols: Iterable[str]) -> None:
     symbols = set(symbols) if patterns else set()
     for pattern in match(patterns, symbols).unknown:
-        names = sorted({it.partition("(")[0] for it in demangle(symbols).values()})
-        nearest = get_close_matches(pattern, names, cutoff=0)
-        advice = f"the nearest: {', '.join(nearest)}" if nearest else "the file has none"
+        advice = nearest(pattern, symbols)
         raise SwlinkError(f"{option} {pattern}: no {noun} has that name; {advice}")
+
+
+def nearest(pattern: str, symbols: Iterable[str]) -> str:
+    names = sorted({name.partition("(")[0] for name in demangle(symbols).values()})
+    closest = get_close_matches(pattern, names, cutoff=0)
+    return f"the nearest: {', '.join(closest)}" if closest else "the file has none"

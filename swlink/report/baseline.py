@@ -1,11 +1,10 @@
-"""What has got worse since an earlier report."""
+"""What has got worse since an earlier report, and which doubts that report has accepted."""
 
 import json
 import os
-from collections import Counter
-from typing import Dict, Iterator, List, Optional, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from swlink.advice.answers import BASELINE, Answer
+from swlink.advice.findings import BASELINE, FAILS, HOLDS, UNDECIDED, Finding
 from swlink.names.demangle import demangle
 from swlink.report.document import SCHEMA, Entry
 from swlink.system.errors import SwlinkError
@@ -13,24 +12,37 @@ from swlink.system.files import read_stream
 
 _LARGEST_FILE = 1 << 28
 _SAVE = "save one with `swlink report --json ELF > FILE`"
+_AGAIN = "save the baseline again"
 # What an access does, to what, and in which function. An edit moves all the lines after it.
 Key = Tuple[str, str, str]
 
 
-def compare(path: str, entries: List[Entry]) -> List[Answer]:
+class Comparison(NamedTuple):
+    findings: List[Finding]
+    # The baseline's doubts: the question, the kernel and the cause of each.
+    doubts: Set[Tuple[str, str, str]]
+
+    def accepts(self, doubt: Finding) -> bool:
+        return (doubt.question, doubt.kernel, doubt.cause) in self.doubts
+
+
+def compare(path: str, entries: List[Entry]) -> Comparison:
+    comparison = Comparison([], set())
     try:
         document = json.loads(read_stream(path, _LARGEST_FILE))
         if document["schema"] > SCHEMA:
             raise SwlinkError(f"{path}: a report of a newer swlink; upgrade this one")
-        return [
-            it for now in entries for it in _compare(_entry_for(document["files"], now, path), now)
-        ]
+        for now in entries:
+            before = _entry_for(document["files"], now, path)
+            comparison.findings.extend(_compare(before, now))
+            for doubt in before.get("doubts", ()):
+                comparison.doubts.add((doubt["question"], doubt["kernel"] or "", doubt["cause"]))
     except json.JSONDecodeError as error:
-        raise SwlinkError(
-            f"{path}: line {error.lineno}: not a report: {error.msg}; {_SAVE}"
-        ) from None
+        cause = f"line {error.lineno}: not a report: {error.msg}"
+        raise SwlinkError(f"{path}: {cause}; {_SAVE}") from None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise SwlinkError(f"{path}: not a report; {_SAVE}") from None
+    return comparison
 
 
 def _entry_for(entries: List[Entry], now: Entry, path: str) -> Entry:
@@ -47,27 +59,35 @@ def _entry_for(entries: List[Entry], now: Entry, path: str) -> Entry:
     raise SwlinkError(f"{path}: it has no one entry for {wanted}; save a report of that file alone")
 
 
-def _compare(before: Entry, now: Entry) -> Iterator[Answer]:
-    again = "save the baseline again"
+def _compare(before: Entry, now: Entry) -> Iterator[Finding]:
     if "kernels" not in before:
-        totals = [
-            ("GOT loads", before["got_loads"], now["got_loads"]),
-            ("LDM bytes", before["ldm"]["used"], now["ldm"]["used"]),
-        ]
-        yield from (
-            Answer(BASELINE, f"{what}: {old} -> {new}") for what, old, new in totals if new > old
-        )
-        yield Answer(
-            BASELINE, "the baseline lists no kernels, so only totals were compared", again, True
-        )
+        yield from _compare_totals(before, now)
         return
     for kernel in now["kernels"]:
         title, old = f"kernel {kernel['demangled']}", _earlier(kernel, before["kernels"])
         if not old:
-            yield Answer(BASELINE, f"{title} is not in the baseline", again, is_doubt=True)
+            yield Finding(BASELINE, UNDECIDED, f"{title} is not in the baseline", _AGAIN)
             continue
-        worse = [*_growth(before, old, now, kernel), *_accesses(before, old, now, kernel)]
-        yield from [Answer(BASELINE, f"{title} {it}") for it in worse] or [Answer(BASELINE)]
+        worse = list(_growth(before, old, now, kernel))
+        for key in ("accesses", "pointer_accesses"):
+            if key in before:
+                had, has = _reached(before, key, old), _reached(now, key, kernel)
+                worse += _worse_accesses(had, has, is_by_pointer=key == "pointer_accesses")
+        yield from (Finding(BASELINE, FAILS, f"{title} {change}") for change in worse)
+        if not worse:
+            yield Finding(BASELINE, HOLDS, kernel=kernel["function"])
+
+
+def _compare_totals(before: Entry, now: Entry) -> Iterator[Finding]:
+    totals = [
+        ("GOT loads", before["got_loads"], now["got_loads"]),
+        ("LDM bytes", before["ldm"]["used"], now["ldm"]["used"]),
+    ]
+    for what, old, new in totals:
+        if new > old:
+            yield Finding(BASELINE, FAILS, f"{what}: {old} -> {new}")
+    cause = "the baseline lists no kernels, so only totals were compared"
+    yield Finding(BASELINE, UNDECIDED, cause, _AGAIN)
 
 
 def _growth(before: Entry, old: Entry, now: Entry, kernel: Entry) -> Iterator[str]:
@@ -77,12 +97,10 @@ def _growth(before: Entry, old: Entry, now: Entry, kernel: Entry) -> Iterator[st
     }
     if "heap_at_least" in old:
         parts["heap"] = old["heap_at_least"], kernel["heap_at_least"]
-    was, needs = map(sum, zip(*parts.values()))
-    if needs > was:
-        each = ", ".join(
-            f"{what} {one} -> {other}" for what, (one, other) in parts.items() if other or one
-        )
-        yield f"needs more LDM: {was} -> {needs} bytes ({each})"
+    needed, needs = map(sum, zip(*parts.values()))
+    if needs > needed:
+        each = (f"{what} {was} -> {size}" for what, (was, size) in parts.items() if was or size)
+        yield f"needs more LDM: {needed} -> {needs} bytes ({', '.join(each)})"
     for what, key in (("stack", "unbounded"), ("heap", "heap_unbounded")):
         if kernel[key] and key in old and not old[key]:
             yield f"has lost its {what} bound: {kernel[key]}"
@@ -96,41 +114,34 @@ def _earlier(kernel: Entry, kernels: List[Entry]) -> Optional[Entry]:
     return same[0] if len(same) == 1 else None
 
 
-def _accesses(before: Entry, old: Entry, now: Entry, kernel: Entry) -> Iterator[str]:
-    for key, noun in (
-        ("accesses", "main-memory accesses to globals and tables"),
-        ("pointer_accesses", "pointer accesses in loops"),
-    ):
-        if key not in before:
-            continue
-        had, has = (
-            [
-                it
-                for it in entry[key]
-                if own["function"] in it["kernels"] and (key == "accesses" or it["loop_depth"])
-            ]
-            for entry, own in ((before, old), (now, kernel))
-        )
-        readable = demangle(filter(None, (access.get("symbol") for access in had + has)))
-        earlier, later = _by_key(had, readable), _by_key(has, readable)
-        more = Counter({it: len(each) - len(earlier.get(it, ())) for it, each in later.items()})
-        # A variable may just have a new name, so a new origin counts only by its depth.
-        is_new = key != "accesses" and _depths(has) > _depths(had)
-        if len(has) > len(had) or is_new:
-            lines = (
-                f"  +{n} {_spelled(it, later[it], earlier.get(it, []))}"
-                for it, n in more.items()
-                if n > 0
-            )
-            change = "more" if len(has) > len(had) else "deeper"
-            yield "\n".join([f"has {change} {noun}: {len(had)} -> {len(has)}", *lines])
-            continue
-        for it, each in later.items():
-            was, is_now = _depths(earlier.get(it, each)), _depths(each)
-            if any(new > depth for new, depth in zip(is_now, was)):
-                deepest = [access for access in each if access["loop_depth"] == is_now[0]]
-                access = _spelled(it, deepest, [])
-                yield f"has an access in a deeper loop, {was[0]} -> {is_now[0]}: {access}"
+def _reached(entry: Entry, key: str, kernel: Entry) -> List[Entry]:
+    """Of those through pointers, only the ones in loops count."""
+    accesses = (access for access in entry[key] if kernel["function"] in access["kernels"])
+    return [access for access in accesses if key == "accesses" or access["loop_depth"]]
+
+
+def _worse_accesses(had: List[Entry], has: List[Entry], is_by_pointer: bool) -> Iterator[str]:
+    readable = demangle(filter(None, (access.get("symbol") for access in had + has)))
+    earlier, later = _by_key(had, readable), _by_key(has, readable)
+    # A variable may just have a new name, so a new origin counts only by its depth.
+    if len(has) > len(had) or (is_by_pointer and _depths(has) > _depths(had)):
+        change = "more" if len(has) > len(had) else "deeper"
+        noun = "main-memory accesses to globals and tables"
+        if is_by_pointer:
+            noun = "pointer accesses in loops"
+        lines = [f"has {change} {noun}: {len(had)} -> {len(has)}"]
+        for key, accesses in later.items():
+            old = earlier.get(key, [])
+            if len(accesses) > len(old):
+                lines.append(f"  +{len(accesses) - len(old)} {_spelled(key, accesses, old)}")
+        yield "\n".join(lines)
+        return
+    for key, accesses in later.items():
+        before, now = _depths(earlier.get(key, accesses)), _depths(accesses)
+        if any(new > old for new, old in zip(now, before)):
+            deepest = [access for access in accesses if access["loop_depth"] == now[0]]
+            which = _spelled(key, deepest, [])
+            yield f"has an access in a deeper loop, {before[0]} -> {now[0]}: {which}"
 
 
 def _depths(accesses: List[Entry]) -> List[int]:
@@ -138,16 +149,16 @@ def _depths(accesses: List[Entry]) -> List[int]:
 
 
 def _by_key(accesses: List[Entry], readable: Dict[str, str]) -> Dict[Key, List[Entry]]:
-    found: Dict[Key, List[Entry]] = {}
-    for it in accesses:
-        what = it.get("kind", "pointer") + (" store to" if it["store"] else " load of")
-        target = it.get("origin") or readable.get(it["symbol"], "unnamed data")
-        found.setdefault((what, target, it["demangled"].partition("(")[0]), []).append(it)
-    return found
+    groups: Dict[Key, List[Entry]] = {}
+    for access in accesses:
+        what = access.get("kind", "pointer") + (" store to" if access["store"] else " load of")
+        target = access.get("origin") or readable.get(access["symbol"], "unnamed data")
+        groups.setdefault((what, target, access["demangled"].partition("(")[0]), []).append(access)
+    return groups
 
 
 def _spelled(key: Key, accesses: List[Entry], earlier: List[Entry]) -> str:
     old_lines = {access["source"] for access in earlier}
-    fresh = [it for it in accesses if it["source"] not in old_lines] or accesses
-    places = sorted({it["source"] or f"{it['address']:#x}" for it in fresh})
+    fresh = [access for access in accesses if access["source"] not in old_lines] or accesses
+    places = sorted({access["source"] or f"{access['address']:#x}" for access in fresh})
     return f"{key[0]} {key[1]} in {key[2]}, at {', '.join(places)}"

@@ -4,15 +4,18 @@ import hashlib
 import zlib
 from typing import Optional
 
+from swlink import __version__
 from swlink.elf.image import HEADER_BYTES, Elf
 from swlink.elf.record import Record, add_record, digest, with_words
+from swlink.program.job import to_remember
 from swlink.program.program import Program
 from swlink.rewrite.plan import Plan
 
 
 def apply_plan(program: Program, plan: Plan, budget: Optional[int]) -> Optional[bytearray]:
-    """None where nothing changes."""
-    if not plan.edits:
+    """None where nothing changes, and there is no option to remember."""
+    options = to_remember(program.job)
+    if not plan.edits and not options:
         return None
     elf, ldm = program.elf, program.ldm
     data = bytearray(elf.data)
@@ -46,6 +49,8 @@ def apply_plan(program: Program, plan: Plan, budget: Optional[int]) -> Optional[
         old_size=len(elf.data),
         old_checksum=zlib.crc32(elf.data),
         ldm_budget=budget,
+        options=options,
+        version=__version__,
     )
     add_record(data, elf, record)
     return data

@@ -60,11 +60,11 @@ def _claim(facts: Facts, routine: Routine) -> FunctionClaim:
     # Its calls are all that may be edited, and each stands in one block with its load.
     if routine.is_plain and not has_tables:
         return FunctionClaim(routine.entry, {span: {} for span in spans}, (), None)
-    values, has_switch = routine.register_values, SWITCH in routine.blocks
+    values, has_switch = routine.values, SWITCH in routine.blocks
 
     def contents(state: State) -> Contents:
         claimed = {}
-        for register, value in state.registers.items():
+        for register, value in state.items():
             origins = facts.uses(routine).origins(value) if has_tables else PLAIN
             content = Content(
                 value.number, origins, has_switch and is_case(facts.flow, values, value)

@@ -35,7 +35,8 @@ def rewrite(survey: Survey, settings: Settings, room: Room) -> Rewrite:
     while True:
         allocation = allocate(survey, room, settings.prefer)
         plan = make_plan(survey, allocation)
-        data = apply_plan(program, plan, settings.ldm_budget)
+        # A record without its edits would hide that an earlier swlink has patched the file.
+        data = None if _was_patched(survey) else apply_plan(program, plan, settings.ldm_budget)
         unproved = _unproved_edits(survey, plan, data)
         if not unproved:
             break
@@ -53,11 +54,14 @@ def rewrite(survey: Survey, settings: Settings, room: Room) -> Rewrite:
     return Rewrite(plan, data, summary.one_line(survey, plan), warnings)
 
 
+def _was_patched(survey: Survey) -> bool:
+    return any(load.form != GOT for load in survey.loads)
+
+
 def _unproved_edits(survey: Survey, plan: Plan, data: Optional[bytearray]) -> Dict[int, str]:
     """With the reason for each. A wrong one fails the link."""
     program = survey.program
-    was_patched_before = any(load.form != GOT for load in survey.loads)
-    if not program.model or not (plan.edits or was_patched_before):
+    if not program.model or not (plan.edits or _was_patched(survey)):
         return {}
     output = Elf(program.elf.path, memoryview(data)) if data else program.elf
     claims = claims_from(lambda: survey.facts)

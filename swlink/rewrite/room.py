@@ -7,6 +7,7 @@ from typing import Callable, List, Mapping, NamedTuple, Optional
 
 from swlink.analysis.facts import Facts
 from swlink.elf.table import REACH, SLOT_BYTES
+from swlink.opcodes.runtime import stack_margin
 from swlink.program.ldm import Ldm
 
 TABLE_FULL = "the table is full"
@@ -15,15 +16,18 @@ OUT_OF_REACH = "out of reach: slots must lie below LDM address 0x8000"
 LDM_FULL = "the LDM is full"
 STACK_NEEDS_IT = "the stack needs the rest of the LDM"
 HEAP_NEEDS_IT = "ldm_malloc needs the rest of the LDM"
-MALLOC_NEEDS_IT = "a kernel calls ldm_malloc; pass --heap KERNEL=BYTES, or --ldm-budget"
+MALLOC_NEEDS_IT = "a kernel's use of ldm_malloc has no bound; pass --heap KERNEL=BYTES"
 # What --tables keeps free, beyond the known part of a stack that has no bound.
 OPEN_STACK_BYTES = 8 << 10
 
 
 class Amount(NamedTuple):
-    """Bytes of the LDM. Without a bound, the part that is known."""
+    """Bytes of the LDM."""
 
-    size: int
+    # What is proved to be needed, and what is kept free for it, with the margins.
+    least: int
+    kept: int
+    # Without a bound, those are of the part that is known.
     is_bounded: bool
 
 
@@ -35,16 +39,16 @@ class Reserve(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.stack.size + self.heap.size
+        return self.stack.kept + self.heap.kept
 
     @property
     def reason(self) -> str:
-        return HEAP_NEEDS_IT if self.heap.size > self.stack.size else STACK_NEEDS_IT
+        return HEAP_NEEDS_IT if self.heap.kept > self.stack.kept else STACK_NEEDS_IT
 
 
 # Each kernel's heap, by its entry. This is all that the link takes from the advice.
 HeapFinder = Callable[[Facts], Mapping[int, Amount]]
-_NOTHING = Amount(0, is_bounded=True)
+_NOTHING = Amount(0, 0, is_bounded=True)
 
 
 class Cap(NamedTuple):
@@ -81,7 +85,7 @@ def room_beside(reserves: List[Reserve], ldm: Ldm, budget: Optional[int]) -> Roo
     for reserve in reserves:
         left = free - reserve.size
         # No table can help a kernel that does not fit without one.
-        if left >= 0 and budget is None:
+        if reserve.stack.least + reserve.heap.least <= free and budget is None:
             for_slots.append(Cap(left, reserve.reason))
         if not reserve.stack.is_bounded:
             left -= OPEN_STACK_BYTES
@@ -92,35 +96,27 @@ def room_beside(reserves: List[Reserve], ldm: Ldm, budget: Optional[int]) -> Roo
     return Room(table, _tightest([table, *for_data]))
 
 
-def find_reserves(facts: Facts, find_heaps: HeapFinder) -> List[Reserve]:
-    """Of each kernel."""
-    heaps = find_heaps(facts)
-    reserves = []
-    for stack in facts.kernel_stacks:
-        in_ldm = Amount(stack.size, is_bounded=not stack.doubts)
-        if facts.program.job.no_ldm_stack:
-            in_ldm = _NOTHING
-        reserves.append(Reserve(in_ldm, heaps[stack.kernel]))
-    return reserves
-
-
-def presumed_reserves(facts: Facts) -> List[Reserve]:
-    """In a file with no kernel, any global function may become one."""
-    if facts.entries.kernels or facts.program.job.no_ldm_stack:
-        return []
-    stacks = map(facts.stacks.of, facts.roots)
-    return [Reserve(Amount(stack.size, not stack.doubts), _NOTHING) for stack in stacks]
-
-
 def room_for_table(
     facts: Facts, find_heaps: HeapFinder, budget: Optional[int], moves_data: bool
 ) -> Room:
-    ldm = facts.program.ldm
-    room = room_beside(find_reserves(facts, find_heaps), ldm, budget)
+    ldm, kernels = facts.program.ldm, facts.entries.kernels
+    heaps = find_heaps(facts)
+    reserves = [Reserve(_stack(facts, it, kernels[it].proxies), heaps[it]) for it in kernels]
+    room = room_beside(reserves, ldm, budget)
     if not moves_data:
         return Room(room.table, room.table)
-    presumed = room_beside(presumed_reserves(facts), ldm, budget)
-    return Room(room.table, _tightest([room.with_data, presumed.with_data]))
+    if kernels:
+        return room
+    # In a file with no kernel, any global function may become one.
+    presumed = [Reserve(_stack(facts, root, []), _NOTHING) for root in facts.roots]
+    return Room(room.table, _tightest([room.table, room_beside(presumed, ldm, budget).with_data]))
+
+
+def _stack(facts: Facts, entry: int, proxies: List[int]) -> Amount:
+    if facts.program.job.no_ldm_stack:
+        return _NOTHING
+    stack, least = facts.stacks.of(entry, proxies), facts.least_stacks.of(entry, proxies)
+    return Amount(least.size, stack.size + stack_margin(), is_bounded=not stack.doubts)
 
 
 def _tightest(caps: List[Cap]) -> Cap:

@@ -5,8 +5,12 @@ import sys
 
 
 def say(message: str) -> None:
+    note(f"swlink: {message}")
+
+
+def note(line: str) -> None:
     # Bytes, so that a path comes out as it went in under any locale.
-    to_stderr(os.fsencode(f"swlink: {message}\n"))
+    to_stderr(os.fsencode(line + "\n"))
 
 
 def to_stderr(data: bytes) -> None:

@@ -17,12 +17,12 @@ def reachable(roots: Iterable[_Node], successors: Callable[[_Node], Iterable[_No
 
 
 def components(
-    roots: Iterable[int], successors: Callable[[int], Iterable[int]]
-) -> Iterator[List[int]]:
+    roots: Iterable[_Node], successors: Callable[[_Node], Iterable[_Node]]
+) -> Iterator[List[_Node]]:
     """The strongly connected components, each after all that it reaches, by Tarjan's method."""
     finished = 1 << 62
-    lowest: Dict[int, int] = {}
-    open_nodes: List[int] = []
+    lowest: Dict[_Node, int] = {}
+    open_nodes: List[_Node] = []
     for root in roots:
         if root in lowest:
             continue

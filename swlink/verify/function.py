@@ -145,6 +145,8 @@ class CheckedFunction:
 
     def _ends_function(self, address: int, call: Instruction) -> bool:
         """Compilers put nothing after a call that does not return."""
+        if self._old.function(address) is None:  # only a size shows where a function ends
+            return False
         rest = range(address + 4, self._paths.part(address).stop, 4)
         return call.result == RETURN_ADDRESS and all(map(self._old.is_padding, rest))
 

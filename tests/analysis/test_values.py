@@ -37,42 +37,44 @@ def test_constants_and_stack_offsets():
     assert (state[30], state[2]) == ((values.FRAME, -65520), (values.FRAME, -65512))
 
 
+# What follows the load of the table's address into $1, and what $2 is then known to hold.
+ADDRESSES = {
+    "with an offset": ([ldi(2, 16, 1)], TABLE + 16),
+    "with an index": ([addl(1, 16, 2)], None),
+    "changed on one path": ([bis(1, 1, 2), beq(16, 4), ldi(2, 8, 2), NOP], None),
+    "selected": ([seleq(16, 17, 2, t=1)], None),
+    "after an unknown word": ([bis(1, 1, 2), UNKNOWN | 2], None),
+    # Only the advice trusts a spill, since no edit may rest on that.
+    "reloaded": ([FRAME, SPILL, ldi(1, 0, 31), RELOAD], None),
+    "reloaded after a narrow store": ([FRAME, SPILL, stw(31, 12, 30), RELOAD], None),
+    "reloaded after an indexed store": (
+        [FRAME, SPILL, addl(30, 16, 3), stl(31, 0, 3), RELOAD],
+        None,
+    ),
+    "reloaded from a frame that others see": ([FRAME, stl(30, 0, 16), SPILL, RELOAD], None),
+}
+
+
+@pytest.mark.parametrize("name", ADDRESSES)
+def test_an_address_in_register_2(name):
+    code, expected = ADDRESSES[name]
+    routines = analyse([FORM, *code, RET], tables=[0])
+    assert state_before(routines, len(code) + 1)[2].number == expected
+
+
 @pytest.mark.parametrize(
-    ("code", "expected"),
+    "callee",
     [
-        ([ldi(2, 16, 1)], TABLE + 16),
-        ([FRAME, SPILL, ldi(1, 0, 31), RELOAD], TABLE),
-        ([addl(1, 16, 2)], None),
-        ([bis(1, 1, 2), beq(16, 4), ldi(2, 8, 2), NOP], None),
-        ([seleq(16, 17, 2, t=1)], None),
-        ([bis(1, 1, 2), UNKNOWN | 2], None),
-        ([FRAME, SPILL, stw(31, 12, 30), RELOAD], None),
-        ([FRAME, SPILL, addl(30, 16, 3), stl(31, 0, 3), RELOAD], None),
-        ([FRAME, stl(30, 0, 16), SPILL, RELOAD], None),
+        pytest.param(NOP, id="a plain callee"),
+        pytest.param(stl(26, 0, 16), id="setjmp"),
+        pytest.param(stl(31, 8, 9), id="one that uses the caller's pointer"),
+        pytest.param(stl(31, 8, 30), id="one that writes its stack argument"),
     ],
-    ids=lambda it: str(len(it)) if isinstance(it, list) else it,
 )
-def test_an_address_in_register_2(code, expected):
-    assert (
-        state_before(analyse([FORM, *code, RET], tables=[0]), len(code) + 1)[2].number == expected
-    )
-
-
-@pytest.mark.parametrize(
-    ("callee", "expected"),
-    [([NOP], TABLE), ([stl(26, 0, 16)], None), ([stl(31, 8, 9)], None)],
-    ids=["a plain callee", "setjmp", "one that uses the caller's pointer"],
-)
-def test_a_slot_over_a_call(callee, expected):
+def test_no_slot_is_trusted_over_a_call(callee):
     saves = [stl(26, 0, 30), stl(9, 16, 30)]
     code = [FORM, FRAME, *saves, SPILL, bis(30, 30, 9), br(26, 9), RELOAD, RET]
-    assert state_before(analyse(code, [*callee, RET], tables=[0]), 8)[2].number == expected
-
-
-@pytest.mark.parametrize("below", [NOP, stl(26, 0, 30)], ids=["alone", "after the return address"])
-def test_a_callee_may_write_its_stack_argument(below):
-    code = [FORM, FRAME, stl(26, 16, 30), below, SPILL, br(26, 8), RELOAD, RET]
-    assert state_before(analyse(code, [stl(31, 8, 30), RET], tables=[0]), 7)[2].number is None
+    assert state_before(analyse(code, [callee, RET], tables=[0]), 8)[2].number is None
 
 
 @pytest.mark.parametrize(
@@ -114,4 +116,4 @@ def test_escapes(name):
     escapes = uses.Uses(routines.at(at(0)), routines.flow, routines.liveness, {at(0)}).escapes.get(
         at(0), []
     )
-    assert [escape.how for escape in escapes][:1] == [how] * bool(how)
+    assert [escape.how for escape in escapes][:1] == ([how] if how else [])

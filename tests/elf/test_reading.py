@@ -12,11 +12,14 @@ from swlink.elf.symbols import Symbols
 from swlink.link.toolchain import Toolchain
 from swlink.opcodes.store import recorded_models
 from swlink.program.job import Job
-from swlink.report.collect import collect, study_objects
 from swlink.report.document import document
+from swlink.report.inputs import open_input
+from swlink.report.report import Report
 from swlink.report.style import View
+from swlink.report.subjects import find_subjects
 from swlink.report.text import render
 from swlink.rewrite.claims import fresh_claims
+from swlink.rewrite.prospects import find_prospects
 from swlink.rewrite.settings import Settings
 from swlink.system.errors import SwlinkError
 from swlink.system.process import Runner
@@ -27,6 +30,16 @@ from tests.support.reencode import to_sunway
 from tests.support.workspace import Workspace
 
 HUGE = 1 << 60
+
+
+def read_as_report_does(path, options, toolchain):
+    file = open_input(path, Job(), None, lambda: toolchain.models(False))
+    report = Report(file, *find_subjects([file], Job(), None), None)
+    if report.study and not report.subject.joined:
+        heaps = adviser.heap_amounts(report.study)
+        report.prospects = find_prospects(report.study.facts, options, lambda _: heaps)
+    document(report)
+    render(report, View(False, True, True, True))
 
 
 def header(section, field):
@@ -141,17 +154,7 @@ def test_mutated_files_are_handled_or_refused(path, tmp_path, seed):
             (tmp_path / "mutant").unlink(missing_ok=True)
             (tmp_path / "mutant").write_bytes(data)
             with suppress(SwlinkError):
-                found = collect(
-                    str(tmp_path / "mutant"),
-                    options,
-                    Job(),
-                    None,
-                    adviser.heaps,
-                    lambda: toolchain.models(False),
-                )
-                study_objects([found], Job())
-                render(found, document(found, True), View(False, True, True, True))
-                found.answers(with_types=True)
+                read_as_report_does(str(tmp_path / "mutant"), options, toolchain)
                 reported += 1
             with suppress(SwlinkError):
                 if open_elf(data).kind != "ET_REL":

@@ -71,7 +71,11 @@ ON_SLAVE = "struct Inner { int a; int b; }; struct Outer { long n; Inner inner; 
     [
         ("Outer *", ON_SLAVE, None),
         ("Outer *", ON_SLAVE.replace("int b", "int renamed"), None),
-        ("Outer *", ON_SLAVE.replace("long n;", "long n, more;"), "Outer differs: 24 bytes on"),
+        (
+            "Outer *",
+            ON_SLAVE.replace("long n;", "long n, more;"),
+            "inner is at byte 16 on the host",
+        ),
         (
             "const Outer &",
             ON_SLAVE.replace("int a; int b", "int b; int a"),
@@ -132,5 +136,5 @@ def test_a_baseline_from_the_first_release_or_of_another_kind(space, objects):
     space.link(*objects)
     entry = {"path": "app", "kind": "executable", "got_loads": 0, "ldm": {"used": 64}}
     space.write("old.json", json.dumps({"schema": 1, "files": [entry]}))
-    assert "64 -> 96" in space.swlink("check", "app", "--baseline=old.json", status=1).stdout
+    assert "64 -> 1040" in space.swlink("check", "app", "--baseline=old.json", status=1).stdout
     assert "not a report" in space.swlink("check", "app", "--baseline=slave.o", status=1).stderr

@@ -64,7 +64,7 @@ def test_a_budget_of_nothing(space, line):
 
 
 def test_the_free_ldm_is_a_budget_too(space, line):
-    tile = space.slave('char tile[4000] __attribute__((section(".ldm"))) = {1};', "tile.c")
+    tile = space.slave('char tile[3056] __attribute__((section(".ldm"))) = {1};', "tile.c")
     done = space.check(*line, tile, options=["--ldm-size", "4K", "--no-ldm-stack"])
     assert "(the LDM is full), 32 LDM bytes" in done.stderr
     assert "warning" not in done.stderr

@@ -70,7 +70,7 @@ def test_a_dry_run_lists_each_edit(space, linked):
     for edit in (
         r"ldl \$27, -\d+\(\$29\)  ->  nop",
         r"call \$26, \(\$27\)  ->  br \$26, 0x4ff041\w+",
-        r"ldl \$(\d+), -\d+\(\$29\)  ->  ldl \$\1, 64\(\$31\)",
+        r"ldl \$(\d+), -\d+\(\$29\)  ->  ldl \$\1, 1008\(\$31\)",
     ):
         assert re.search(rf"(?m)^0x4ff041\w+  slave_kernel\(void\*\):  {edit}$", edits)
 
@@ -203,8 +203,8 @@ def test_the_text_report(space, objects):
     assert text.isascii() and "\033" not in text
     assert re.search(r"\d  kernel\(void\*\)\n +1  twice\(long\)", text)
     assert "it would take 32 bytes" in text
-    assert f"[{'#' * 21}{'.' * 19}] 32832 of 65536" in text
-    assert r"32768  at 0x00040  \u74e6\u7247" in text
+    assert f"[{'#' * 21}{'.' * 19}] 33776 of 65536" in text
+    assert r"32768  at 0x003f0  \u74e6\u7247" in text
 
     reader, terminal = pty.openpty()
     environment = {**space.environment, "TERM": "xterm", "NO_COLOR": ""}

@@ -71,7 +71,7 @@ def test_other_names_for_the_same_numbers_are_no_drift(space, slave, host):
 
 def test_a_struct_that_nothing_shows_to_be_shared_is_a_doubt(space):
     said = drift(space, "int x;", "long x;", "hidden", status=0)
-    assert "undecided: kernel go: struct P differs" in said
+    assert "slave.c:3: note: struct P differs" in said
 
 
 def test_a_variable_that_only_a_table_names(space):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.trace import trace
+from tests.support.workspace import TABLE_START
 
 HEADER = "#include <tuple_spawn.hpp>\n"
 
@@ -99,9 +100,9 @@ def test_a_function_without_a_symbol_goes_by_its_address(space, objects):
 
 def test_a_stack_that_would_overwrite_the_data(space, objects):
     line = ["host.o", space.slave(framed("kernel", 33_000)), ldm_data(space, 40_000)]
-    warning = space.link(*line).stderr.splitlines()
-    assert "kernel kernel(void*) does not fit" in warning[0] and len(warning) == 3
-    assert "kernel(void*) 330" in warning[1] and "bsub -b" in warning[1]
+    warning, _summary = space.link(*line).stderr.splitlines()
+    assert warning.startswith("app: warning: kernel kernel(void*) does not fit")
+    assert "kernel(void*) 330" in warning and "bsub -b" in warning
     assert "DOES NOT FIT" in space.swlink("report", "app").stdout
     assert "does not fit" in space.swlink("check", "app", status=1).stdout
     space.swlink("check", "--no-ldm-stack", "app")
@@ -112,12 +113,13 @@ def test_a_stack_that_would_overwrite_the_data(space, objects):
 
 def test_the_table_shrinks_for_the_stack(space, objects):
     space.link(*objects)
-    size = f"--ldm-size={64 + only_kernel(space)['stack_bytes'] + 16}"
+    size = f"--ldm-size={TABLE_START + 16 + only_kernel(space)['stack_bytes'] + 512}"
     done = space.check(*objects, options=[size])
     assert "the stack needs the rest of the LDM), 16 LDM" in done.stderr
     assert "warning" not in done.stderr
-    done = space.link(*objects, options=[size, "--ldm-budget=64"])
-    assert "does not fit" in done.stderr and "0 left" in done.stderr
+    assert only_kernel(space)["verdict"] == "fits"
+    assert "0 left" in space.link(*objects, options=[size, "--ldm-budget=64"]).stderr
+    assert only_kernel(space)["verdict"] == "may fit"
 
 
 @pytest.mark.parametrize("loads", [False, True])
@@ -140,7 +142,7 @@ def test_an_sw5cc_link_gets_a_report_and_no_advice_to_relink(space, objects):
     alias = "-Wl,--defsym=_Z12slave_kernelPv=slave__Z6kernelPv"
     space.run("sw5cc", *objects, tile, alias, "-o", "app")
     refusal, report = space.swlink("patch", "app", status=1), space.swlink("report", "app").stdout
-    assert "cannot be patched" in refusal.stderr and "cannot be patched" in report
+    assert "cannot be patched" in refusal.stderr and "GOT loads" not in report
     assert "-Wl,-q" not in refusal.stderr + report
     assert 0 <= only_kernel(space)["stack_bytes"] - trace(space).deepest_stack <= 64
 

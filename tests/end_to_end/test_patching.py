@@ -15,7 +15,7 @@ from tests.support.assembly import (
 )
 from tests.support.oracle import Binary
 from tests.support.trace import trace
-from tests.support.workspace import OUTPUT, SLAVE, SWLINK, TOOLCHAIN, links_run
+from tests.support.workspace import OUTPUT, SLAVE, SWLINK, TABLE_START, TOOLCHAIN, links_run
 
 COLD = """
 extern long shared;
@@ -195,11 +195,11 @@ def test_a_displaced_gp_pair_is_not_taken_for_gp(space, objects):
 def test_the_table_comes_before_a_large_ldm_section(space, objects):
     tile = space.slave(ldm_data(60000), "tile.c")
     space.check(tile, *objects, options=["--strict"])
-    assert Binary(space / "app").address("__got1") == 0x5000004040
+    assert Binary(space / "app").address("__got1") == 0x5000004000 + TABLE_START
 
 
 def test_loads_past_the_reach_stay(space, objects):
-    early = space.slave(ldm_data(0x8000 - 0x40 - 16, ".ldm_fix"), "early.c")
+    early = space.slave(ldm_data(0x8000 - TABLE_START - 16, ".ldm_fix"), "early.c")
     done = space.check(*objects, early)
     assert "(out of reach" in done.stderr and " 16 LDM bytes" in done.stderr
 

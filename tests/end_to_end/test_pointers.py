@@ -40,7 +40,7 @@ def test_none_is_said_only_where_nothing_is_unknown(space):
     build(space, "__thread_local long t[8]; void go(long *io) { t[(long)io & 7] = 1; }")
     assert "main-memory accesses: none\n" in space.swlink("report", "app").stdout
     build(space, 'void go(long *io) { long *p; __asm__("rpcc %0" : "=r"(p)); *p = 1; }')
-    assert "1 unknown" in space.swlink("report", "app").stdout
+    assert "1 more could not be proved local" in space.swlink("report", "app").stdout
 
 
 def test_an_array_that_cannot_fit_is_not_sent_to_the_ldm(space):

@@ -164,7 +164,7 @@ def test_explain(space, objects):
     space.slave(SLAVE, flags=["-O2", "-g"])
     space.link(*objects, options=["--relax"])
     binary = Binary(space / "app")
-    places = first_direct_call(space), binary.address("main"), binary.address("shared"), 0x40
+    places = first_direct_call(space), binary.address("main"), binary.address("shared"), 0x3F0
     slave, host, data, ldm = space.swlink("explain", "app", *map(hex, places)).stdout.split("\n0x")
     assert "slave code, kernel(void*)+0x" in slave and "slave.cpp:8" in slave
     assert "was: call $26, ($27)" in slave and "swlink changed this" in slave

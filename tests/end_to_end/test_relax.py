@@ -148,7 +148,8 @@ def test_a_callee_out_of_range_or_in_host_code_keeps_its_slot(space, objects):
     slave = assemble(
         space, kernel(body), ".skip 0x400000", function("callee", VIA_GP + RETURN), DATUM
     )
-    assert relaxed(space, slave, host) == {"direct": 0, "slot": 2, "constant": 0}
+    assert "calls host code" in space.check("host.o", slave, host, options=["--relax"]).stderr
+    assert space.report()["patched"] == {"direct": 0, "slot": 2, "constant": 0}
 
 
 def test_a_later_branch_is_no_use_of_a_load(space, objects):

@@ -63,10 +63,12 @@ def test_patch_keeps_the_owner_or_drops_set_id(space, objects, may_chown):
 @pytest.mark.parametrize("locale", [{"LANG": "C"}, {"LC_CTYPE": "POSIX"}, {"LC_CTYPE": "C.UTF-8"}])
 @pytest.mark.parametrize("words", ["-c x.c", "x.o -o app"])
 def test_the_driver_gets_the_users_environment(space, locale, words):
-    driver = space.script("fake-gcc", "env >seen")
+    space.host("int main(void) {}", "x.c")
+    driver = space.script("fake-gcc", 'env >seen; exec sw5gcc "$@"')
     space.environment = {"PATH": space.environment["PATH"], **locale}
-    space.run(driver)
+    space.run(driver, *words.split())
     bare = space.read("seen")
+    (space / "seen").unlink()
     space.swlink(driver, *words.split())
     assert sorted(space.read("seen").splitlines()) == sorted(bare.splitlines())
 

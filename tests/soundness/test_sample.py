@@ -4,8 +4,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from swlink.analysis import calls, routines, values
-from swlink.report.executable import memory_facts as facts_of
+from swlink.analysis import calls, exits, routines, values
+from swlink.analysis.facts import facts_of
 from tests.soundness import idioms
 from tests.soundness.trial import prepare, try_program
 from tests.support.inprocess import open_program
@@ -53,7 +53,7 @@ void go(long *o) { void (*f)(long *) = small; choose(&f, o[0]); f(o); o[11] = 1;
     ("owner", "name", "broken", "finding"),
     [
         (calls, "_taken", lambda *_: set(), "the call at"),
-        (routines.Routine, "_depth", lambda *_: 0, "a bound of"),
+        (exits.Exits, "_depth", lambda *_: 0, "a bound of"),
         (values.Values, "_gp", lambda *_: values.NOTHING, "is not number"),
     ],
 )

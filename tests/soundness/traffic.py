@@ -2,20 +2,21 @@
 
 from collections import Counter
 
-from swlink.advice.heap import ALLOCATORS
-from swlink.opcodes.runtime import FREE, GET, PUT
-from swlink.report.accesses import find_rows
+from swlink.advice.study import Study
+from swlink.opcodes.runtime import ALLOCATE, COPY, FILL, FREE, GET, PUT, QUOTIENT, REMAINDER
 
 STAND_IN_LDM, STACK_REACH, MASK = 256 << 10, 1 << 23, (1 << 64) - 1
 
 
 class Traffic:
     def __init__(self, facts):
-        self.facts, self.false = facts, set()
+        self.facts, self.study, self.false = facts, Study(facts), set()
         # How often each instruction reached each memory.
         self.ran = {"main": Counter(), "local": Counter()}
-        self._transfers = {it.address: it for it in facts.transfers}
+        self._transfers = {it.address: it for it in self.study.transfers}
         self._stack = self._last = None
+        # While a function of the runtime runs: what it does, its call, and where it returns to.
+        self._library = self._call = self._return = None
         self._held = self.peak = self.transfers = 0
 
     def memory(self, address):
@@ -25,17 +26,26 @@ class Traffic:
 
     def step(self, address, registers):
         self._stack = self._stack or registers[30]
-        found = self.facts.listing.at(address)
-        if found.kind == "store" or (found.kind == "load" and found.result != 31):
-            target = registers[found.base] + found.displacement & MASK
-            self.ran[self.memory(target)][address] += 1
+        if address == self._return or address in self.facts.entries.kernels:
+            self._library = self._return = None
         known = self.facts.program.runtime.get(self.facts.flow.entry(address))
-        if known and self._last not in self.facts.flow.part(address):
+        if known and not self._library and self._last not in self.facts.flow.part(address):
             self._enter(known, registers)
         self._last = address
+        instruction = self.facts.listing.at(address)
+        is_store = instruction.kind == "store"
+        if is_store or (instruction.kind == "load" and instruction.result != 31):
+            memory = self.memory(registers[instruction.base] + instruction.displacement & MASK)
+            # The report has one row for all that memcpy reads or writes, and none for a DMA.
+            if not self._library or address in self.facts.load_at:
+                self.ran[memory][address, is_store] += 1
+            elif self._library in (COPY, FILL):
+                self.ran[memory][self._call, is_store] += 1
 
     def _enter(self, known, registers):
-        if known.does in (*ALLOCATORS, FREE):
+        link = 23 if known.does in (QUOTIENT, REMAINDER) else 26
+        self._library, self._call, self._return = known.does, self._last, registers[link]
+        if known.does in (ALLOCATE, FREE):
             self._held += -registers[17] if known.does == FREE else registers[16]
             self.peak = max(self.peak, self._held)
         if known.does in (GET, PUT):
@@ -49,16 +59,15 @@ class Traffic:
 
     def finish(self, is_whole_run):
         """Returns the counts of executed accesses. Only a whole run shows what is always local."""
-        said = {row.address: row.memory for row in find_rows(self.facts)}
+        said = {(it.address, it.is_store): it.memory for it in self.study.accesses}
         main, local = self.ran["main"], self.ran["local"]
-        self.false.update(
-            f"the access at {it:#x} is claimed local" for it in main.keys() - said.keys()
-        )
-        for address in local.keys() - main.keys() if is_whole_run else ():
-            if said.get(address) == "main":
-                self.false.add(f"the access at {address:#x} is always local, and is called main")
-        bounds = [it.size for it in self.facts.heaps.values() if not it.cause]
-        if len(bounds) == len(self.facts.heaps) and self.peak > max(bounds, default=0):
+        for address, _ in main.keys() - said.keys():
+            self.false.add(f"the access at {address:#x} is claimed local")
+        for access in local.keys() - main.keys() if is_whole_run else ():
+            if said.get(access) == "main":
+                self.false.add(f"the access at {access[0]:#x} is always local, and is called main")
+        heaps = self.study.heaps.values()
+        if heaps and not any(it.cause for it in heaps) and self.peak > max(it.size for it in heaps):
             self.false.add(f"the heap reached {self.peak} bytes")
         every = main + local
         return {

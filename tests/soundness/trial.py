@@ -5,28 +5,18 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from swlink.report.executable import memory_facts as facts_of
+from swlink.analysis.facts import facts_of
 from swlink.rewrite.pipeline import rewrite
 from swlink.rewrite.room import room_in_table
 from swlink.rewrite.settings import Settings
 from swlink.rewrite.survey import make_survey
 from tests.soundness.traffic import Traffic
 from tests.soundness.witness import Witness
+from tests.support.cases import default_host
 from tests.support.inprocess import open_program
 from tests.support.trace import steps
 from tests.support.workspace import QEMU
 
-HOST = """#include <stdio.h>
-int athread_init(void), athread_join(void), __real_athread_spawn(void *, void *);
-void slave_go(void *);
-int main(void) {
-  static long io[64] = {3, 1, 5, 7, 2, 0, 6, 4};
-  athread_init();
-  __real_athread_spawn((void *)slave_go, io);
-  athread_join();
-  for (int i = 0; i < 64; i++) printf("%lx ", io[i]);
-}
-"""
 MOST_STEPS = 15_000
 
 
@@ -39,7 +29,7 @@ class Outcome(NamedTuple):
 def prepare(space):
     """The objects that every program is linked with."""
     space.swlink("reserve", "--slots", 4000, "-o", "got1.o")
-    return [space / "got1.o", space / space.host(HOST, "host.c")]
+    return [space / "got1.o", default_host()]
 
 
 def run(space, name):
@@ -80,7 +70,8 @@ def try_linked(space, expected):
     faults = []
     if done.data:
         (space / space.write("patched", bytes(done.data))).chmod(0o755)
-        faults += ["the patched program differs"] * (run(space, "patched") != expected)
+        if run(space, "patched") != expected:
+            faults.append("the patched program differs")
     traffic = Traffic(facts)
     watching = witness(space, facts, observer=traffic.step)
     accesses = traffic.finish(is_whole_run=False)

@@ -9,7 +9,7 @@ from swlink.analysis.routines import Routine
 from swlink.opcodes.instruction import SP
 
 MASK = (1 << 64) - 1
-YIELDED = (sources.LOADED, sources.RELOADED, sources.COMPUTED, sources.RESULT)
+YIELDED = (sources.LOADED, sources.COMPUTED, sources.RESULT)
 
 
 @dataclass
@@ -91,7 +91,7 @@ class Witness:
         graph, entry = self.facts.graph, self.facts.flow.entry(address)
         if call.callees is not None:
             return entry in call.callees
-        if graph.launch(routine.entry):
+        if graph.launches(routine.entry):
             return self.stack[0].routine.entry in self.facts.entries.kernels[entry].proxies
         return entry in graph.pointer_targets
 
@@ -138,7 +138,9 @@ class Witness:
             if source is sources.FRAME:
                 holds = actual == top.at_entry[SP] + offset
             elif source.kind == sources.ENTRY:
-                holds = actual == top.at_entry[source.place] + offset & MASK or source.place == 27
+                holds = (
+                    actual == top.at_entry[source.register] + offset & MASK or source.register == 27
+                )
             elif source.kind in YIELDED:
                 holds = actual - offset & MASK in top.yielded.get(
                     source.address, [actual - offset & MASK]
@@ -156,9 +158,7 @@ class Witness:
             for start in routine.blocks:
                 known = set()
                 for address, found, state in routine.values.walk(start):
-                    now = {
-                        it for it in state.registers.items() if it[0] < 31 and _is_checked(it[1])
-                    }
+                    now = {it for it in state.items() if it[0] < 31 and _is_checked(it[1])}
                     claims[address], known = now - known, set() if found.is_call else now
         return self._claims[routine.entry]
 

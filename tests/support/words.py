@@ -51,6 +51,7 @@ def analyse(*functions, tables=(), **marks):
     words = [word(number) if callable(word) else word for number, word in enumerate(words)]
     code = SlaveCode([range(START, at(len(words)))], words, bounds, None)
     none = {it: {} for it in ("callees", "named", "cold", "holders")}
+    none.update(tabled_functions=set(), stray_functions=set())
     none.update(jump_tables=[], pads=[], has_relocations=True, gp_at=lambda _: GP)
     loads = [at(number) for number in tables]
     loading = {"roles": dict.fromkeys(loads, GOT_LOAD), "loaded": dict.fromkeys(loads, TABLE)}

@@ -14,6 +14,8 @@ FIXTURES = ROOT / "fixtures"
 TOOLCHAIN = ROOT / "build/toolchain/bin"
 INCLUDE = f"-I{ROOT / 'swlink/include'}"
 QEMU = ["qemu-alpha", "-B", "0x100000000000"]
+# The LDM address after the stand-in runtime's fixed data.
+TABLE_START = 0x3F0
 
 # With SWLINK_TEST_PYTHON, the tests go through the zipapp on that Python, with nothing installed.
 ZIPAPP_PYTHON = os.environ.get("SWLINK_TEST_PYTHON")

@@ -11,7 +11,6 @@ from swlink.analysis import (
     loads,
     marks,
     mentions,
-    routines,
     values,
 )
 from swlink.passes import constants, direct_call, got_slot, immediate, tables
@@ -53,7 +52,7 @@ FUNCTIONS = {
     "passes": f"{ENTER} {INDEXED} bis $1, $1, $16; bsr $26, reads_16_; {LEAVE}",
     "two_paths": f"{TABLE} beq $16, 1f; ldi $1, 8($1); 1: ldl $0, 0($1); stl $1, 0($17); {RETURN}",
     "fixed": f"{TABLE} ldl $0, 8($1); {RETURN}",
-    "spills": f"ldi $30, -16($30); {TABLE} stl $1, 8($30); ldl $1, 8($30); ldl $0, 0($1);"
+    "spills": f"ldi $30, -16($30); {INDEXED} stl $1, 8($30); ldl $3, 8($30); stl $3, 0($17);"
     f"ldi $30, 16($30); {RETURN}",
     "copies_12": f"ldi $30, -16($30); stl $12, 8($30); ldi $30, 16($30); {RETURN}",
     "sets_12": f"{ENTER} ldi $30, -16($30); stl $12, 0($30); {INDEXED} bis $1, $1, $12;"
@@ -86,7 +85,8 @@ def linked(tmp_path_factory):
         body = body.replace("TABLE", f"table_{name}")
         parts.append(function(name, f"{GP_PAIR.format(700 + n)} {name}_: {body}", exported=False))
         table = f'.section .rodata.{name},"a"; .align 5; .size table_{name}, 64; table_{name}:'
-        data += [f"{table} .quad {n}, 2, 3, 4, 5, 6, 7, 8"] * (f"table_{name}" in body)
+        if f"table_{name}" in body:
+            data.append(f"{table} .quad {n}, 2, 3, 4, 5, 6, 7, 8")
     calls = "".join(call(name, 2 * n + 1) for n, name in enumerate(FUNCTIONS))
     slave = assemble(space, *parts, kernel(calls + "ldl $1, three($29) !literal"), *data)
     space.link_for_patch(space.host(), space.host(HOST, "more.c"), slave, slots=1000)
@@ -128,6 +128,14 @@ def first_choice_only(real):
     )
 
 
+def overlooking_spills(real):
+    def access(self, address, instruction, state):
+        if instruction.base != 30:
+            real(self, address, instruction, state)
+
+    return access
+
+
 def without(test):
     return changing(lambda found: [it for it in found if not test(it)])
 
@@ -147,8 +155,8 @@ BUGS = {
         "_agrees_with_gp",
         lambda _: lambda _, entry, label: not entry % 8,
     ),
-    "code that is not reached": (routines.Routine, "_unreached", returning([])),
-    "a stack slot": (routines.Routine, "register_values", lambda _: property(lambda it: it.values)),
+    "code that is not reached": (flow.Flow, "is_padding", returning(True)),
+    "a stack slot": (escapes.Uses, "_access", overlooking_spills),
     "a global register": (flow.Flow, "global_registers", lambda _: set()),
     "paths that meet": (values.Values, "_merge", returning(False)),
     "an offset": (

@@ -4,7 +4,7 @@ import os
 import struct
 import zlib
 from bisect import bisect_right
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Sequence, Tuple
 
 from swlink.advice.objects import writing
 from swlink.advice.objects.placing import Definition, Merged, Placement, Spot
@@ -20,12 +20,12 @@ from swlink.program.code import Relocation
 from swlink.program.program import ANOTHER_FILES, UNDEFINED_DATA
 from swlink.system.errors import SwlinkError
 
-_SREL32, _GOT_ENTRIES = 10, 2 * REACH // 8
+_SREL32, _ABSOLUTE, _GOT_ENTRIES = 10, 0xFFF1, 2 * REACH // 8
 # Where thread-local data starts: after the thread's own block, and in sw5cc's LDM.
 _THREAD_START, _SW5CC_START = 16, 0x20
 
 
-class Origin(NamedTuple):
+class Provider(NamedTuple):
     """Where a piece of the slave code came from."""
 
     address: int
@@ -35,10 +35,10 @@ class Origin(NamedTuple):
 
 class Joined(NamedTuple):
     elf: Elf
-    origins: List[Origin]
+    providers: List[Provider]
 
-    def origin(self, address: int) -> Origin:
-        return self.origins[bisect_right(self.origins, (address + 1,)) - 1]
+    def provider(self, address: int) -> Provider:
+        return self.providers[bisect_right(self.providers, (address + 1,)) - 1]
 
 
 def join(objects: Sequence[Elf], machine: Machine, ldm_base: int) -> Joined:
@@ -79,24 +79,24 @@ class _Joiner:
             for spot, row in rows:
                 self._relocate(number, spot, row)
         self._got.size = len(self._got.data)
-        origins = [
-            Origin(spot.address, number, placed.objects[number].sections[section].name)
+        providers = [
+            Provider(spot.address, number, placed.objects[number].sections[section].name)
             for (number, section), spot in placed.spots.items()
             if spot.home.name == ".text1" and placed.objects[number].sections[section].size
         ]
         data = writing.write_elf(placed.objects[0].machine, self._outputs())
-        return Joined(Elf(placed.objects[0].path, memoryview(data)), sorted(origins))
+        return Joined(Elf(placed.objects[0].path, memoryview(data)), sorted(providers))
 
     def _read(self, number: int) -> List[Tuple[Spot, Relocation]]:
-        elf, found = self._placed.objects[number], []
+        elf, rows = self._placed.objects[number], []
         for section, tables in rela.relocation_sections(elf).items():
             spot = self._placed.spots.get((number, section))
             for table in tables if spot and not spot.home.is_empty else ():
                 columns = rela.read_relocations(elf, table)
                 if max(columns.symbols, default=0) >= max(len(self._placed.symbols[number]), 1):
                     raise elf.damaged(f"a symbol index in {table.name} is out of bounds")
-                found += [(spot, row) for row in zip(*columns) if spot]
-        return found
+                rows += [(spot, row) for row in zip(*columns) if spot]
+        return rows
 
     def _join_names(self) -> None:
         placed = self._placed
@@ -114,15 +114,15 @@ class _Joiner:
 
     def _add_locals(self, number: int) -> Dict[int, Tuple[int, Definition]]:
         """By their index in the object: that in the output, and what they are."""
-        found = {}
+        locals_by_index = {}
         for index in range(1, self._placed.symbols[number].first_global):
             own = self._placed.own(number, index)
             if own and own.kind == STT_SECTION and own.spot:
-                found[index] = own.spot.home.number, own
+                locals_by_index[index] = own.spot.home.number, own
             elif own and own.kind != STT_FILE:
-                found[index] = len(self._table), own
+                locals_by_index[index] = len(self._table), own
                 self._table.append(own)
-        return found
+        return locals_by_index
 
     def _relocate(self, number: int, spot: Spot, row: Relocation) -> None:
         offset, kind, symbol, addend = row
@@ -146,7 +146,8 @@ class _Joiner:
             value -= {rela.GPREL32: self._gp, _SREL32: site.address}.get(kind, 0)
             _add(site, 8 if kind == rela.REFQUAD else 4, value)
         elif kind in rela.GOT_LOADS:
-            value += _THREAD_START * (kind == rela.GOTTPREL)
+            if kind == rela.GOTTPREL:
+                value += _THREAD_START
             if value not in self._entries:
                 self._entries[value] = self._got.address + len(self._got.data)
                 self._got.data += (value % (1 << 64)).to_bytes(8, "little")
@@ -223,7 +224,7 @@ class _Joiner:
         return outputs
 
     def _symbol(self, name: int, it: Definition) -> bytes:
-        home: Optional[int] = it.spot.home.number if it.spot else 0xFFF1 * bool(it.name)
+        home = it.spot.home.number if it.spot else _ABSOLUTE if it.name else 0
         return writing.SYMBOL.pack(
             name, it.binding << 4 | it.kind, 0, home, self._placed.value(it), it.size
         )

@@ -5,6 +5,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tu
 
 from swlink.elf.image import SHF_ALLOC, SHF_EXECINSTR, SHF_TLS, SHF_WRITE, SHT_NOBITS, Elf, Section
 from swlink.elf.symbols import STB_LOCAL, STB_WEAK, STT_SECTION, STT_TLS, Symbols
+from swlink.program.ldm import overlay_name
 from swlink.program.program import UNDEFINED_CODE, UNDEFINED_DATA
 
 _SHF_COMPRESSED, _COMPRESSION_HEADER = 0x800, 24
@@ -97,28 +98,23 @@ class Placement:
         return self.merged.setdefault(name, Merged(name, flags, is_empty))
 
     def lay_out(self, ldm_base: int) -> List[Merged]:
-        def rank(it: Merged) -> int:
-            family = ".ldm_reuse" if it.name.startswith(".ldm_reuse") else it.name
-            return _FAMILIES.index(family) if family in _FAMILIES else len(_FAMILIES)
-
-        ordered = sorted(self.merged.values(), key=rank)
-        address, overlays = ldm_base - _CODE_BELOW_LDM, 0
+        ordered = sorted(self.merged.values(), key=_rank)
+        address = ldm_base - _CODE_BELOW_LDM
+        # Where the areas of each name start.
+        overlays: Dict[Tuple[int, str], int] = {}
         for number, merged in enumerate(ordered, 1):
             merged.number = number
-            if rank(merged) >= _FAMILIES.index(".ldm_fix"):
+            if _rank(merged) >= (_FAMILIES.index(".ldm_fix"), ""):
                 address = max(address, ldm_base + _LDM_START)
             address += -address % (8 if merged.name.startswith(".ldm") else 32)
             if merged.name == ".ldm_share":
                 merged.address = _SHARED_LDM
-            elif merged.name.startswith(".ldm_reuse"):
-                merged.address = overlays = overlays or address
             elif merged.flags & SHF_ALLOC:
-                merged.address = address
-            address = (
-                max(address, merged.address + merged.size)
-                if merged.name != ".ldm_share"
-                else address
-            )
+                is_overlay = overlay_name(merged.name) is not None
+                merged.address = (
+                    overlays.setdefault(_rank(merged), address) if is_overlay else address
+                )
+                address = max(address, merged.address + merged.size)
         return ordered
 
     def value(self, definition: Definition) -> int:
@@ -160,23 +156,30 @@ class Placement:
             name, section.flags & (SHF_WRITE | SHF_ALLOC | SHF_EXECINSTR | SHF_TLS), is_empty
         )
         alignment = 1 if name.startswith(".debug") or name == ".eh_frame" else section.alignment
-        self.spots[number, section.number] = Spot(
-            merged, merged.add(size, max(alignment, 4 * section.is_slave_code), data)
-        )
+        if section.is_slave_code:
+            alignment = max(alignment, 4)
+        self.spots[number, section.number] = Spot(merged, merged.add(size, alignment, data))
+
+
+def _rank(section: Merged) -> Tuple[int, str]:
+    overlay = overlay_name(section.name)
+    if overlay:
+        family = ".ldm_reuse" if section.name.startswith(".ldm") else ".tdata_kernel"
+        return _FAMILIES.index(family), overlay[1]
+    return (_FAMILIES.index(section.name) if section.name in _FAMILIES else len(_FAMILIES)), ""
 
 
 def _family(section: Section) -> Optional[str]:
     name = section.name
     if not section.flags & SHF_ALLOC:
         return "." + name.lstrip(".z") if name.startswith((".debug_", ".zdebug_")) else None
-    if name.startswith(".ldm_reuse"):
-        return name
+    if overlay_name(name):
+        return name.replace(".tbss", ".tdata")
     own = (
         ".ldm_share",
         ".ldm_fix",
         ".ldm",
         ".tdata_local",
-        ".tdata_kernel",
         ".eh_frame",
         ".gcc_except_table",
     )
@@ -187,10 +190,6 @@ def _family(section: Section) -> Optional[str]:
         return ".text1" if section.is_slave_code else ".text"
     if section.flags & SHF_TLS:
         return ".tdata"
-    return (
-        ".bss"
-        if section.kind == SHT_NOBITS
-        else ".data"
-        if section.flags & SHF_WRITE
-        else ".rodata"
-    )
+    if section.kind == SHT_NOBITS:
+        return ".bss"
+    return ".data" if section.flags & SHF_WRITE else ".rodata"

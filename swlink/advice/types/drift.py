@@ -1,60 +1,69 @@
 """Structs that a kernel shares with the host, and that the two sides lay out differently."""
 
+from functools import reduce
 from itertools import product
-from typing import Any, Iterator, List
+from typing import Any, Dict, Iterator, List
 
-from swlink.advice.answers import TYPES, Answer
-from swlink.advice.facts import MemoryFacts
+from swlink.advice.findings import FAILS, HOLDS, TYPES, UNDECIDED, Finding
+from swlink.advice.reach import Usage
+from swlink.advice.study import Study
 from swlink.advice.types import model as types
-from swlink.advice.types.layouts import difference, layouts
+from swlink.advice.types.layouts import difference
 from swlink.advice.types.model import Type, tag, within
 from swlink.advice.types.shared_data import compare_data
 from swlink.advice.types.sides import (
     LAMBDA,
+    ONE_DEFINITION,
     WITH_G,
     Sides,
     has_types,
     is_the_systems,
     structs_by_name,
 )
-from swlink.names.demangle import demangle, without_prefix
+from swlink.names.demangle import without_prefix
 from swlink.program.dwarf import DAMAGED
 
 _WHOLE_CLASSES = "compile both sides with -femit-class-debug-always"
 _RENAME = "if the sides do not share it, rename one"
 
 
-def compare_types(facts: MemoryFacts, kernels: List[int]) -> List[Answer]:
-    found = facts.program.debug.unless_damaged(lambda: list(_answers(facts, kernels)))
-    return [_doubt(DAMAGED, "compile it again")] if found is None else found
+def compare_types(study: Study) -> List[Finding]:
+    findings = study.program.debug.unless_damaged(lambda: list(_findings(study)))
+    return [_doubt(DAMAGED, "compile it again")] if findings is None else findings
 
 
-def _doubt(cause: str, fix: str) -> Answer:
-    return Answer(TYPES, cause, fix, is_doubt=True)
+def _doubt(cause: str, fix: str) -> Finding:
+    return Finding(TYPES, UNDECIDED, cause, fix)
 
 
-def _answers(facts: MemoryFacts, kernels: List[int]) -> Iterator[Answer]:
-    name, sides = facts.program.labels.function, Sides(facts)
-    readable = demangle(map(name, kernels))
-    for kernel in kernels:
-        title = f"kernel {readable[name(kernel)]}: "
-        for found in sorted(set(_of_kernel(facts, sides, kernel))) or [Answer(TYPES)]:
-            yield found._replace(cause=found.cause and title + found.cause, kernel=name(kernel))
-    yield from compare_data(facts, sides)
+def _findings(study: Study) -> Iterator[Finding]:
+    name, sides = study.program.labels.function, Sides(study)
+    usages = study.reach.by_routine()
+    # The units that each kernel reaches.
+    units: Dict[int, List[Any]] = {}
+    for unit, entries in study.program.debug.by_unit(usages):
+        usage = reduce(Usage.merged, map(usages.__getitem__, entries))
+        for kernel in study.reach.kernels(usage):
+            units.setdefault(kernel, []).append(unit)
+    for kernel in study.facts.entries.kernels:
+        findings = sorted(set(_of_kernel(study, sides, kernel, units.get(kernel, []))))
+        for finding in findings or [Finding(TYPES, HOLDS)]:
+            yield finding._replace(kernel=name(kernel), address=kernel)
+    yield from compare_data(study, sides)
 
 
-def _of_kernel(facts: MemoryFacts, sides: Sides, kernel: int) -> Iterator[Answer]:
-    program, takers = facts.program, facts.entries.by_host.get(kernel, ())
-    entry = facts.locals.function(kernel, without_prefix(program.labels.function(kernel)))
+def _of_kernel(study: Study, sides: Sides, kernel: int, reached: List[Any]) -> Iterator[Finding]:
+    program, takers = study.program, study.facts.entries.by_host.get(kernel, ())
+    entry = study.locals.function(kernel, without_prefix(program.labels.function(kernel)))
     if not entry or not has_types(entry.cu):
-        yield _doubt("its structs were not compared", WITH_G)
+        yield _doubt("a kernel's structs were not compared", WITH_G)
         return
-    taken = list(map(facts.types.of, _parameters(entry)))
+    taken = list(map(study.locals.types.of, _parameters(entry)))
     typed = structs_by_name(within(taken))
     # A function of an object that nothing starts may be no kernel.
     is_presumed = bool(program.open_ends) and not takers
     is_open = _may_get_any_struct(taken, is_presumed)
-    units = [entry.cu, *program.debug.units_holding(facts.graph.reached([kernel]))]
+    units = [entry.cu, *reached]
     others = {it for unit in units for it in sides.users_own(unit) if it.name not in typed}
     targets = [it.target for it in taken if it.kind == types.POINTER]
     if any(it.kind == types.STRUCT and not it.name for it in targets):
@@ -62,7 +71,7 @@ def _of_kernel(facts: MemoryFacts, sides: Sides, kernel: int) -> Iterator[Answer
     launchers = list(filter(has_types, program.debug.units_holding(takers)))
     has_host = launchers if takers else any(map(has_types, sides.hosts))
     if (typed or (others and is_open)) and not has_host:
-        yield _doubt("the host code that starts it has no types", WITH_G)
+        yield _doubt("the host code that starts a kernel has no types", WITH_G)
         return
     direct = {it.name for it in (*taken, *targets)}
     for name, slave in typed.items():
@@ -88,7 +97,7 @@ def _may_get_any_struct(taken: List[Type], is_presumed: bool) -> bool:
 
 def _of_parameter(
     sides: Sides, slave: Type, launchers: List[Any], is_direct: bool
-) -> Iterator[Answer]:
+) -> Iterator[Finding]:
     """For a struct that a parameter is, or leads to."""
     name = slave.name
     if LAMBDA in name:
@@ -101,23 +110,28 @@ def _of_parameter(
     elif hosts:
         yield from _compare(sides, slave, launchers)
     elif not is_the_systems(name) and (is_direct or slave.is_polymorphic):
-        fix = _WHOLE_CLASSES if slave.is_polymorphic else "let both sides use one definition"
+        fix = _WHOLE_CLASSES if slave.is_polymorphic else ONE_DEFINITION
         yield _doubt(f"no host code with -g defines {name}", fix)
 
 
-def _compare(sides: Sides, slave: Type, launchers: List[Any]) -> Iterator[Answer]:
+def _compare(sides: Sides, slave: Type, launchers: List[Any]) -> Iterator[Finding]:
     """With the struct of that name in each file that starts the kernel, or else in any."""
     name = slave.name
     slaves = sides.definitions(sides.slaves, name)[:1] if slave.is_only_declared else [slave]
     own = list(filter(None, (sides.definitions([unit], name) for unit in launchers)))
     for hosts, defined in product(own or [sides.definitions(sides.hosts, name)], slaves):
-        causes = ((difference(it, defined), it) for it in hosts)
-        texts = [f"struct {name} differs: {why}{layouts(it, defined)}" for why, it in causes if why]
+        if hosts and any(it.has_unread_member for it in (defined, *hosts)):
+            yield _doubt(f"the place of a member of {name} is not understood", "compare it by hand")
+            continue
+        causes = filter(None, (difference(host, defined) for host in hosts))
+        texts = [f"struct {name} differs: {cause}" for cause in causes]
         if len(texts) == len(hosts):
-            yield from (Answer(TYPES, text) for text in texts)
+            yield from (Finding(TYPES, FAILS, text, ONE_DEFINITION) for text in texts)
         # In other files another struct may bear the name, so there one that agrees is enough.
         elif texts and own:
-            cause = f"the host code that starts it has several structs {name}, and not all agree"
+            cause = (
+                f"the host code that starts a kernel has several structs {name}, and not all agree"
+            )
             yield _doubt(cause, "give each its own name")
 
 

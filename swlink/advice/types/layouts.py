@@ -6,7 +6,6 @@ from typing import Dict, FrozenSet, Iterator, List, NamedTuple, Optional, Set, T
 from swlink.advice.types import model as types
 from swlink.advice.types.model import Member, Type
 
-_MOST_MEMBERS = 24
 Pairs = FrozenSet[Tuple[Type, Type]]
 
 
@@ -28,20 +27,10 @@ def difference(host: Type, slave: Type, open_pairs: Pairs = frozenset()) -> Opti
         )
     if host.is_only_declared or slave.is_only_declared or (host, slave) in open_pairs:
         return None
-    cause = next(_differing_members(host, slave, open_pairs | {(host, slave)}), None)
-    if not cause and host.size == slave.size:
-        return None
-    return f"{host.size} bytes on the host, {slave.size} on the slave" + (
-        f"; {cause}" if cause else ""
-    )
-
-
-def layouts(host: Type, slave: Type) -> str:
-    def spelled(kind: Type) -> str:
-        members = [f"{_place(it.offset)}: {it.type.spelling} {it.name}" for it in kind.members]
-        return "; ".join(members[:_MOST_MEMBERS] + ["..."] * (len(members) > _MOST_MEMBERS))
-
-    return f"\n  host:  {spelled(host)}\n  slave: {spelled(slave)}"
+    causes = _differing_members(host, slave, open_pairs | {(host, slave)})
+    if host.size != slave.size:
+        causes.append(f"it has {host.size} bytes on the host, {slave.size} on the slave")
+    return "; ".join(causes) or None
 
 
 def _agree(host: Type, slave: Type, open_pairs: Pairs) -> bool:
@@ -59,7 +48,8 @@ def _agree(host: Type, slave: Type, open_pairs: Pairs) -> bool:
         )
         return is_opaque or _agree(here, there, open_pairs)
     if host.kind == types.ARRAY:
-        counts = all(None in pair or pair[0] == pair[1] for pair in zip(host.counts, slave.counts))
+        # C and C++ spell `T a[0]` differently, and neither gives it a length.
+        counts = all(not all(pair) or pair[0] == pair[1] for pair in zip(host.counts, slave.counts))
         return (
             counts
             and len(host.counts) == len(slave.counts)
@@ -138,34 +128,34 @@ def _bits(member: Member) -> int:
     return member.bit_field or 8 * member.type.size
 
 
-def _differing_members(host: Type, slave: Type, open_pairs: Pairs) -> Iterator[str]:
+def _differing_members(host: Type, slave: Type, open_pairs: Pairs) -> List[str]:
+    """The first member that has moved, and the first that differs otherwise, which may be why."""
     on_host, on_slave = ({it.name: it for it in side.members} for side in (host, slave))
     # One that is renamed has a twin at its place.
-    twins = [it for it in slave.members if it.name not in on_host]
-    renamed = {it.offset for it in host.members if it.name not in on_slave}
-    found = [
-        (it.offset, False, f"member {it.name} is on the slave alone")
+    twins = [member for member in slave.members if member.name not in on_host]
+    renamed = {member.offset for member in host.members if member.name not in on_slave}
+    moved = []
+    others = [
+        (it.offset, f"member {it.name} is on the slave alone")
         for it in twins
         if it.offset not in renamed
     ]
     for member in host.members:
         # In a union, several have one place.
-        rivals = [it for it in twins if it.offset == member.offset]
+        rivals = [twin for twin in twins if twin.offset == member.offset]
         twin = max(rivals, key=lambda it: _agree(member.type, it.type, open_pairs), default=None)
         other, title = on_slave.get(member.name) or twin, f"member {member.name}"
         is_plain = member.type.kind in (types.SCALAR, types.POINTER)
         if not other:
-            cause = f"{title} is on the host alone"
+            others.append((member.offset, f"{title} is on the host alone"))
         elif member.offset != other.offset:
             here, there = _place(member.offset), _place(other.offset)
             cause = f"{title} is at byte {here} on the host, byte {there} on the slave"
+            moved.append((min(member.offset, other.offset), cause))
         elif is_plain and _bits(member) != _bits(other):
             cause = f"{title} has {_bits(member)} bits on the host, {_bits(other)} on the slave"
+            others.append((member.offset, cause))
         elif not _agree(member.type, other.type, open_pairs):
-            cause = (
-                f"{title} is {member.type.spelling} on the host, {other.type.spelling} on the slave"
-            )
-        else:
-            continue
-        found.append((min(member.offset, (other or member).offset), bool(other), cause))
-    return (cause for _, _, cause in sorted(found))
+            here, there = member.type.spelling, other.type.spelling
+            others.append((member.offset, f"{title} is {here} on the host, {there} on the slave"))
+    return [min(causes)[1] for causes in (moved, others) if causes]

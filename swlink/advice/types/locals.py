@@ -1,6 +1,6 @@
 """A function's variables by DWARF: their names, their types and where they are."""
 
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from swlink.advice.types.model import Type, Types, attribute, tag
 from swlink.program.dwarf import Debug
@@ -11,7 +11,7 @@ _SCOPES = ("lexical_block", "inlined_subroutine", "GNU_formal_parameter_pack")
 _OWN = 0
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """In a register, or in memory at a register plus an offset. No register is the entry's $30."""
 
     # From where on. None for the whole function.
@@ -23,7 +23,7 @@ class Place(NamedTuple):
 class Local(NamedTuple):
     name: str
     type: Type
-    places: List[Place]
+    places: List[Location]
     inlining_depth: int
     # The code in which it exists. None for the whole function.
     scope: Optional[List[range]]
@@ -33,8 +33,9 @@ class Local(NamedTuple):
 
 
 class Locals:
-    def __init__(self, debug: Debug, types: Types) -> None:
-        self._debug, self._types = debug, types
+    def __init__(self, debug: Debug, types: Types, may_read: Callable[[int], bool]) -> None:
+        """`may_read` is asked about a unit's size in bytes."""
+        self._debug, self.types, self._may_read = debug, types, may_read
         self._by_unit: Dict[int, Dict[object, Any]] = {}
 
     def function(self, address: int, name: str) -> Any:
@@ -59,14 +60,14 @@ class Locals:
         def read() -> Optional[Type]:
             units = self._debug.units_holding([address])
             entries = filter(None, (self._index(unit).get(("variable", name)) for unit in units))
-            return next(map(self._types.of, entries), None)
+            return next(map(self.types.of, entries), None)
 
         return self._debug.unless_damaged(read)
 
     def _index(self, unit: Any) -> Dict[object, Any]:
         if unit.cu_offset not in self._by_unit:
             found = self._by_unit[unit.cu_offset] = {}
-            for entry in unit.iter_DIEs():
+            for entry in unit.iter_DIEs() if self._may_read(unit.size) else ():
                 has_code = attribute(entry, "low_pc") or attribute(entry, "ranges") is not None
                 if tag(entry) == "subprogram" and has_code:
                     found.update(
@@ -81,18 +82,17 @@ class Locals:
 
     def names(self, entry: Any) -> List[str]:
         spellings = ("linkage_name", "MIPS_linkage_name", "name")
-        return [name for name in (self._types.name(entry, it) for it in spellings) if name]
+        return [name for name in (self.types.name(entry, it) for it in spellings) if name]
 
-    def _variables(self, scope: Any, bases: List[Place], depth: int) -> Iterator[Local]:
+    def _variables(self, scope: Any, bases: List[Location], depth: int) -> Iterator[Local]:
         for entry in scope.iter_children():
             if tag(entry) in _SCOPES:
-                yield from self._variables(
-                    entry, bases, depth + (tag(entry) == "inlined_subroutine")
-                )
-            elif tag(entry) in ("variable", "formal_parameter") and self._types.name(entry):
+                inner = depth + 1 if tag(entry) == "inlined_subroutine" else depth
+                yield from self._variables(entry, bases, inner)
+            elif tag(entry) in ("variable", "formal_parameter") and self.types.name(entry):
                 places = self._places(entry, "location", bases)
                 code = None if tag(scope) == "subprogram" else self._code_of(scope)
-                yield Local(self._types.name(entry), self._types.of(entry), places, depth, code)
+                yield Local(self.types.name(entry), self.types.of(entry), places, depth, code)
 
     def _code_of(self, scope: Any) -> List[range]:
         start, end, ranges = (attribute(scope, it) for it in ("low_pc", "high_pc", "ranges"))
@@ -105,19 +105,19 @@ class Locals:
             range(base + it.begin_offset, base + it.end_offset) for base, it in _based(scope, items)
         ]
 
-    def _places(self, entry: Any, which: str, bases: List[Place]) -> List[Place]:
+    def _places(self, entry: Any, which: str, bases: List[Location]) -> List[Location]:
         found = []
         for address, expression in self._expressions(entry, which):
             steps = self._parser.parse_expr(expression)
             name, given = (steps[0].op_name[6:], steps[0].args) if len(steps) == 1 else ("", [])
             if name == "call_frame_cfa":
-                found.append(Place(address, None, 0))
+                found.append(Location(address, None, 0))
             elif name == "fbreg":
                 found += (it._replace(offset=(it.offset or 0) + given[0]) for it in bases[-1:])
             elif name.startswith("reg") and (name[3:].isdigit() or name == "regx"):
-                found.append(Place(address, given[0] if given else int(name[3:])))
+                found.append(Location(address, given[0] if given else int(name[3:])))
             elif name.startswith("breg") and name[4:].isdigit():
-                found.append(Place(address, int(name[4:]), given[0]))
+                found.append(Location(address, int(name[4:]), given[0]))
         # Of a frame's bases, the one that stays put is the one to count from.
         return sorted(found, key=lambda it: it.offset or 0) if which == "frame_base" else found
 

@@ -25,7 +25,8 @@ _FAMILIES = {
     7: "unsigned",
     8: "unsigned",
 }
-_PLUS_CONSTANT, _ADDRESS, _COLUMN_MAJOR, _LONGEST_CHAIN = 0x23, 0x03, 1, 32
+_ADDRESS, _CONSTANT, _PLUS, _PLUS_CONSTANT = 0x03, 0x10, 0x22, 0x23
+_COLUMN_MAJOR, _LONGEST_CHAIN = 1, 32
 
 
 class Member(NamedTuple):
@@ -41,8 +42,8 @@ def tag(entry: Any) -> str:
 
 
 def attribute(entry: Any, name: str) -> Any:
-    found = entry.attributes.get("DW_AT_" + name)
-    return found.value if found else None
+    stated = entry.attributes.get("DW_AT_" + name)
+    return stated.value if stated else None
 
 
 def is_fortran(unit: Any) -> bool:
@@ -59,15 +60,18 @@ class Types:
         return self._type(self._linked(self.declaring(entry, "type"), "type"))
 
     def _type(self, entry: Any) -> "Type":
-        alias = ""
+        typedef = None
         for _ in range(_LONGEST_CHAIN):
             if entry and attribute(entry, "signature"):
                 entry = self._linked(entry, "signature")
             elif entry and tag(entry) in _TRANSPARENT:
-                alias = self.scoped_name(entry) if tag(entry) == "typedef" else alias
+                typedef = entry if tag(entry) == "typedef" else typedef
                 entry = self._linked(entry, "type")
+            else:
+                break
         # A struct that has no name goes by its typedef.
-        key = id(entry), alias if entry and not self.name(entry) else ""
+        is_nameless = entry and typedef and not self.name(entry)
+        key = id(entry), self.scoped_name(typedef) if is_nameless else ""
         if key not in self._known:
             self._known[key] = Type(self, entry, key[1])
         return self._known[key]
@@ -92,19 +96,19 @@ class Types:
     def imported(self, unit: Any) -> List["Type"]:
         """What <ctime> and its like bring into std, such as `tm`, whether it is used or not."""
         entries = (it for it in unit.iter_DIEs() if tag(it) == "imported_declaration")
-        found = (
-            self._linked(it, "import") for it in entries if self.name(it.get_parent()) == "std"
-        )
-        return within(self._type(it) for it in found if it and tag(it) != "subprogram")
+        in_std = (entry for entry in entries if self.name(entry.get_parent()) == "std")
+        imported = filter(None, (self._linked(entry, "import") for entry in in_std))
+        return within(self._type(entry) for entry in imported if tag(entry) != "subprogram")
 
     def declaring(self, entry: Any, name: str) -> Any:
         """The entry that has an attribute: this one, or the declaration that it completes."""
         for _ in range(4):
-            link = next(
-                (it for it in ("abstract_origin", "specification") if attribute(entry, it)), ""
-            )
-            if attribute(entry, name) is None and link:
-                entry = self._linked(entry, link)
+            if attribute(entry, name) is not None:
+                break
+            earlier = self._linked(entry, "abstract_origin") or self._linked(entry, "specification")
+            if not earlier:
+                break
+            entry = earlier
         return entry
 
     def name(self, entry: Any, which: str = "name") -> str:
@@ -118,13 +122,13 @@ class Types:
         return name
 
     def _linked(self, entry: Any, name: str) -> Any:
-        found = entry.attributes.get("DW_AT_" + name)
-        if found and found.form == "DW_FORM_ref_sig8":
-            return self._by_signature[found.value]
-        return entry.get_DIE_from_attribute(found.name) if found else None
+        link = entry.attributes.get("DW_AT_" + name)
+        if link and link.form == "DW_FORM_ref_sig8":
+            return self.by_signature[link.value]
+        return entry.get_DIE_from_attribute(link.name) if link else None
 
     @lazy
-    def _by_signature(self) -> Dict[int, Any]:
+    def by_signature(self) -> Dict[int, Any]:
         """-fdebug-types-section puts each type in a unit of its own."""
         debug = self._debug
         units = [(it["type_signature"], it) for it in debug.units if is_type_unit(it)]
@@ -154,25 +158,15 @@ class Type:
     @lazy
     def counts(self) -> List[Optional[int]]:
         """Of an array's dimensions, in C's order."""
-        found = []
-        for part in self._entry.iter_children() if self.kind == ARRAY else ():
-            count, last = (part.attributes.get("DW_AT_" + it) for it in ("count", "upper_bound"))
-            bound, lower = count or last, part.attributes.get("DW_AT_lower_bound")
-            is_constant = bound and all(
-                "data" in it.form or "const" in it.form for it in (bound, lower or bound)
-            )
-            first = lower.value if lower else int(is_fortran(part.cu))
-            found.append(
-                None if not is_constant else bound.value if count else bound.value + 1 - first
-            )
-        return (
-            found[::-1] if found and attribute(self._entry, "ordering") == _COLUMN_MAJOR else found
-        )
+        if self.kind != ARRAY:
+            return []
+        counts = list(map(_count, self._entry.iter_children()))
+        return counts[::-1] if attribute(self._entry, "ordering") == _COLUMN_MAJOR else counts
 
     @lazy
     def size(self) -> int:
         """0 if it is not known."""
-        size = self.target.size if self.kind == ARRAY else 8 * (self.kind == POINTER)
+        size = self.target.size if self.kind == ARRAY else 8 if self.kind == POINTER else 0
         for count in self.counts:
             size *= count or 0
         return size or int((self._entry and attribute(self._entry, "byte_size")) or 0)
@@ -180,16 +174,26 @@ class Type:
     @lazy
     def members(self) -> List[Member]:
         """Without the static ones. Those of a member that has no name count as its own."""
-        found: List[Member] = []
-        for part in self._entry.iter_children() if self.kind == STRUCT else ():
-            if tag(part) in ("member", "inheritance") and not attribute(part, "declaration"):
-                kind, offset = self._types.of(part), _bit_offset(part)
-                name = kind.name if tag(part) == "inheritance" else self._types.name(part)
-                if name:
-                    found.append(Member(name, offset, kind, attribute(part, "bit_size")))
-                else:
-                    found += (it._replace(offset=offset + it.offset) for it in kind.members)
-        return found
+        members: List[Member] = []
+        for part, offset in self._placed_parts:
+            kind = self._types.of(part)
+            name = kind.name if tag(part) == "inheritance" else self._types.name(part)
+            if offset is not None and name:
+                members.append(Member(name, offset, kind, attribute(part, "bit_size")))
+            elif offset is not None:
+                members += (it._replace(offset=offset + it.offset) for it in kind.members)
+        return members
+
+    @property
+    def has_unread_member(self) -> bool:
+        """One whose place is an expression that is not understood, as a virtual base's is."""
+        return any(offset is None for _, offset in self._placed_parts)
+
+    @lazy
+    def _placed_parts(self) -> List[Tuple[Any, Optional[int]]]:
+        parts = self._entry.iter_children() if self.kind == STRUCT else ()
+        stored = (it for it in parts if tag(it) in ("member", "inheritance"))
+        return [(part, _bit_offset(part)) for part in stored if not attribute(part, "declaration")]
 
     @property
     def spelling(self) -> str:
@@ -209,11 +213,37 @@ def within(roots: Iterable[Type]) -> List[Type]:
     return list(reachable(roots, Type.parts))
 
 
-def _bit_offset(member: Any) -> int:
+def _count(dimension: Any) -> Optional[int]:
+    """None unless it is a constant."""
+    count, last, first = (
+        dimension.attributes.get("DW_AT_" + name)
+        for name in ("count", "upper_bound", "lower_bound")
+    )
+    forms = [bound.form for bound in (count or last, first) if bound]
+    if not (count or last) or not all("data" in form or "const" in form for form in forms):
+        return None
+    if count:
+        return int(count.value)
+    if first:
+        return int(last.value + 1 - first.value)
+    return int(last.value if is_fortran(dimension.cu) else last.value + 1)
+
+
+def _constant_offset(steps: List[int]) -> Optional[int]:
+    """DWARF 2 has an expression: `plus_uconst N`, or in the vendor's libc `constu N` and `plus`."""
+    length = next((n for n, byte in enumerate(steps[1:], 1) if byte < 0x80), 0)
+    rest = steps[length + 1 :]
+    if (steps[0], rest) not in ((_PLUS_CONSTANT, []), (_CONSTANT, []), (_CONSTANT, [_PLUS])):
+        return None
+    return sum((byte & 0x7F) << 7 * n for n, byte in enumerate(steps[1 : length + 1]))
+
+
+def _bit_offset(member: Any) -> Optional[int]:
     place = attribute(member, "data_member_location") or 0
-    if isinstance(place, list):  # DWARF 2 has an expression: add this ULEB128 number
-        digits = place[1:] if place[0] == _PLUS_CONSTANT else []
-        place = sum((byte & 0x7F) << 7 * n for n, byte in enumerate(digits))
+    if isinstance(place, list):
+        place = _constant_offset(place)
+    if place is None:
+        return None
     from_top = attribute(member, "bit_offset")
     if from_top is not None:  # before DWARF 4, counted from the top of the storage unit
         unit_bits = 8 * (attribute(member, "byte_size") or 0)

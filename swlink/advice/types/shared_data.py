@@ -1,50 +1,52 @@
 """Variables and Fortran COMMON blocks that the two sides lay out differently."""
 
 from itertools import product
-from typing import Any, Callable, Dict, Iterator, List, Optional, Set
+from typing import Any, Dict, Iterator, List, Optional
 
-from swlink.advice.answers import TYPES, Answer
-from swlink.advice.facts import MemoryFacts
+from swlink.advice.findings import FAILS, HOLDS, TYPES, UNDECIDED, Finding
+from swlink.advice.study import Study
 from swlink.advice.types import model as types
-from swlink.advice.types.layouts import clash, difference, layouts
+from swlink.advice.types.layouts import clash, difference
 from swlink.advice.types.model import Member, Type, attribute, is_fortran, tag, within
-from swlink.advice.types.sides import WITH_G, Sides, is_the_systems, structs_by_name
+from swlink.advice.types.sides import ONE_DEFINITION, WITH_G, Sides, is_the_systems, structs_by_name
 from swlink.elf.symbols import STB_LOCAL
 from swlink.names.demangle import PREFIX, demangle
 
 # The different layouts of each COMMON block, by its symbol.
 Commons = Dict[str, List[List[Member]]]
-_ONE_HEADER = "let both sides use one declaration"
+# The entries of each variable, by its symbol.
+Variables = Dict[str, List[Any]]
 
 
-def compare_data(facts: MemoryFacts, sides: Sides) -> Iterator[Answer]:
-    on_host, on_slave = _commons(facts, sides.hosts), _commons(facts, sides.slaves)
-    blocks = {*on_host, *on_slave}
-    yield from _compare_variables(facts, sides, blocks)
-    # C sees a block as one variable.
-    for found, units in ((on_host, sides.hosts), (on_slave, sides.slaves)):
-        for name, entries in _variables(
-            facts, units if blocks else [], blocks.__contains__
-        ).items():
-            found.setdefault(name, []).extend(
-                [Member(name, 0, facts.types.of(it))] for it in entries
-            )
-    for name in sorted(on_slave):
-        pairs = product(on_host.get(name, ()), on_slave[name])
-        cause = next(filter(None, (clash(*pair) for pair in pairs)), None)
-        if name in on_host:
-            yield Answer(TYPES, f"COMMON block {name}: {cause}") if cause else Answer(TYPES)
+def compare_data(study: Study, sides: Sides) -> Iterator[Finding]:
+    variables, commons = _variables(study, sides.running), _commons(study, sides.running)
+    # The debug information spells the block `grid_` as `grid`.
+    names = {name.rstrip("_") for name in (*variables, *commons)}.union(variables, commons)
+    hosts = study.program.debug.units_naming(sides.hosts, names)
+    host_variables, host_commons = _variables(study, hosts), _commons(study, hosts)
+    for name in sorted({*commons, *host_commons}):
+        on_host = _layouts(study, name, host_commons, host_variables)
+        pairs = list(product(on_host, _layouts(study, name, commons, variables)))
+        causes = list(filter(None, (clash(*pair) for pair in pairs)))
+        if causes:
+            yield Finding(TYPES, FAILS, f"COMMON block {name}: {causes[0]}", ONE_DEFINITION)
+        elif pairs:
+            yield Finding(TYPES, HOLDS)
+        variables.pop(name, None)
+    yield from _compare_variables(study, host_variables, variables)
 
 
-def _compare_variables(facts: MemoryFacts, sides: Sides, blocks: Set[str]) -> Iterator[Answer]:
+def _layouts(study: Study, name: str, commons: Commons, variables: Variables) -> List[List[Member]]:
+    """C sees a block as one variable."""
+    in_c = ([Member(name, 0, study.locals.types.of(it))] for it in variables.get(name, ()))
+    return [*commons.get(name, ()), *in_c]
+
+
+def _compare_variables(study: Study, on_host: Variables, on_slave: Variables) -> Iterator[Finding]:
     """Those that slave code declares, against the host's definition or declaration."""
-    symbols, kinds = facts.program.symbols, facts.types
-    named = set(facts.symbol_at.values())
+    symbols, kinds = study.program.symbols, study.locals.types
+    named = set(study.facts.symbol_at.values())
     used = {symbols.name(it) for it in named if symbols.binding(it) != STB_LOCAL}
-    on_slave = _variables(
-        facts, sides.slaves, lambda it: it not in blocks and not it.startswith(PREFIX)
-    )
-    on_host = _variables(facts, sides.hosts if on_slave else [], on_slave.__contains__)
     readable = demangle(on_slave)
     for symbol, entries in sorted(on_slave.items()):
         pairs = list(product(map(kinds.of, on_host.get(symbol, ())), map(kinds.of, entries)))
@@ -52,17 +54,14 @@ def _compare_variables(facts: MemoryFacts, sides: Sides, blocks: Set[str]) -> It
         is_foreign = all(attribute(it, "declaration") for it in entries) and not pairs
         parts, title = within([kinds.of(entries[0])]), f"variable {readable[symbol]}"
         has_structs = any(it.kind == types.STRUCT and not is_the_systems(it.name) for it in parts)
-        if symbol not in used:
-            # No instruction names it, but a table of pointers may.
-            yield from (
-                Answer(TYPES, f"{title}: {it}", _ONE_HEADER, is_doubt=True) for it in causes[:1]
-            )
-        elif causes:
-            yield Answer(TYPES, f"{title}: {causes[0]}")
-        elif is_foreign and has_structs:
-            yield Answer(TYPES, f"{title}: its definition has no types", WITH_G, is_doubt=True)
-        elif pairs:
-            yield Answer(TYPES)
+        if causes:
+            # If no instruction names it, a table of pointers still may.
+            status = FAILS if symbol in used else UNDECIDED
+            yield Finding(TYPES, status, f"{title}: {causes[0]}", ONE_DEFINITION)
+        elif symbol in used and is_foreign and has_structs:
+            yield Finding(TYPES, UNDECIDED, f"{title}: its definition has no types", WITH_G)
+        elif symbol in used and pairs:
+            yield Finding(TYPES, HOLDS)
 
 
 def _first_difference(host: Type, slave: Type) -> Optional[str]:
@@ -70,28 +69,29 @@ def _first_difference(host: Type, slave: Type) -> Optional[str]:
     for name in sorted(on_host.keys() & on_slave.keys()):
         cause = difference(on_host[name], on_slave[name])
         if cause:
-            return f"struct {name} differs: {cause}{layouts(on_host[name], on_slave[name])}"
+            return f"struct {name} differs: {cause}"
     return difference(host, slave)
 
 
-def _variables(
-    facts: MemoryFacts, units: List[Any], is_wanted: Callable[[str], bool]
-) -> Dict[str, List[Any]]:
-    found: Dict[str, List[Any]] = {}
-    for entry in (it for unit in units for it in unit.iter_DIEs()):
+def _variables(study: Study, units: List[Any]) -> Variables:
+    """The global ones. Those with the prefix are the slave's own."""
+    kinds = study.locals.types
+    variables: Variables = {}
+    for entry in (entry for unit in units for entry in unit.iter_DIEs()):
         is_symbol = tag(entry) == "variable" and tag(entry.get_parent()) != "common_block"
-        if is_symbol and attribute(facts.types.declaring(entry, "external"), "external"):
-            names = facts.locals.names(entry)
-            if names and is_wanted(names[0]) and facts.types.of(entry).kind != types.VOID:
-                found.setdefault(names[0], []).append(entry)
-    return found
+        if is_symbol and attribute(kinds.declaring(entry, "external"), "external"):
+            names = study.locals.names(entry)
+            if names and not names[0].startswith(PREFIX) and kinds.of(entry).kind != types.VOID:
+                variables.setdefault(names[0], []).append(entry)
+    return variables
 
 
-def _commons(facts: MemoryFacts, units: List[Any]) -> Commons:
-    found: Dict[str, Dict[object, List[Member]]] = {}
-    for entry in (it for unit in filter(is_fortran, units) for it in unit.iter_DIEs()):
-        for symbol in facts.locals.names(entry)[:1] if tag(entry) == "common_block" else ():
-            members = facts.types.in_common(entry)
-            layout = tuple((it.offset, it.type.spelling) for it in members)
-            found.setdefault(symbol, {})[layout] = members
-    return {symbol: list(each.values()) for symbol, each in found.items()}
+def _commons(study: Study, units: List[Any]) -> Commons:
+    blocks: Dict[str, Dict[object, List[Member]]] = {}
+    for entry in (entry for unit in filter(is_fortran, units) for entry in unit.iter_DIEs()):
+        names = study.locals.names(entry) if tag(entry) == "common_block" else []
+        if names:
+            members = study.locals.types.in_common(entry)
+            layout = tuple((member.offset, member.type.spelling) for member in members)
+            blocks.setdefault(names[0], {})[layout] = members
+    return {symbol: list(layouts.values()) for symbol, layouts in blocks.items()}

@@ -3,12 +3,13 @@
 from functools import lru_cache
 from typing import Any, Dict, List
 
-from swlink.advice.facts import MemoryFacts
+from swlink.advice.study import Study
 from swlink.advice.types import model as types
 from swlink.advice.types.model import Type, attribute
 from swlink.program.dwarf import is_type_unit
 
 WITH_G = "compile both sides with -g (not -g1)"
+ONE_DEFINITION = "let both sides include one definition"
 # Different lambdas bear the same name.
 LAMBDA = "<lambda"
 
@@ -31,9 +32,11 @@ def has_types(unit: Any) -> bool:
 
 
 class Sides:
-    def __init__(self, facts: MemoryFacts) -> None:
-        self._types, self._debug = facts.types, facts.program.debug
-        self.slaves = self._debug.units_holding(it.start for it in facts.program.code.functions)
+    def __init__(self, study: Study) -> None:
+        self._types, self._debug = study.locals.types, study.program.debug
+        self.slaves = self._debug.units_holding(it.start for it in study.program.code.functions)
+        # Without the vendor's libraries, which the run does not enter.
+        self.running = self._debug.units_holding(study.reach.by_routine())
         offsets = {unit.cu_offset for unit in self.slaves}
         # Those with data alone too.
         self.hosts = [
@@ -44,11 +47,11 @@ class Sides:
 
     def _read_structs(self, unit: Any) -> Dict[str, List[Type]]:
         """By name. Each function may have a struct of its own."""
-        found: Dict[str, List[Type]] = {}
+        structs: Dict[str, List[Type]] = {}
         for kind in self._debug.unless_damaged(lambda: self._types.in_unit(unit)) or ():
             if kind.kind == types.STRUCT and kind.name:
-                found.setdefault(kind.name, []).append(kind)
-        return found
+                structs.setdefault(kind.name, []).append(kind)
+        return structs
 
     def _users_own(self, unit: Any) -> List[Type]:
         """Its structs, without the libraries'."""
@@ -58,5 +61,8 @@ class Sides:
         ]
 
     def definitions(self, units: List[Any], name: str) -> List[Type]:
-        found = (it for unit in units for it in self._structs(unit).get(name, ()))
-        return [it for it in found if not it.is_only_declared]
+        # A type unit has the name in place of the units that use it.
+        if len(units) > 1 and name.isidentifier() and not self._types.by_signature:
+            units = self._debug.units_naming(units, [name])
+        structs = (struct for unit in units for struct in self._structs(unit).get(name, ()))
+        return [struct for struct in structs if not struct.is_only_declared]

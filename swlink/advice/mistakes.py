@@ -1,0 +1,95 @@
+"""A mistake in the values of a call, and whether it is proved to happen."""
+
+from typing import Dict, List, NamedTuple, Optional, Sequence
+
+from swlink.advice.findings import FAILS, Finding, spots_of
+from swlink.advice.naming import Namer
+from swlink.advice.provenance import Provenances
+from swlink.advice.reach import Reach
+from swlink.advice.run import data
+from swlink.advice.run.activation import Activation
+from swlink.advice.run.arithmetic import ORDERINGS
+from swlink.analysis.flow import SWITCH
+from swlink.names.demangle import plain_name
+from swlink.program.program import Program
+from swlink.system.graphs import reachable
+
+
+class Mistake(NamedTuple):
+    # `{0}` and `{1}` stand for what the registers at fault point to, and `{at}` for `other`.
+    cause: str
+    fix: str
+    registers: Sequence[int] = ()
+    # A second instruction that has a part in it.
+    other: Optional[int] = None
+
+
+class Judge:
+    def __init__(self, program: Program, reach: Reach, provenances: Provenances, namer: Namer):
+        self._program, self._reach = program, reach
+        self._provenances, self._namer = provenances, namer
+
+    def is_skewed(self, activation: Activation, address: int, register: int) -> bool:
+        """As `(short *)p + 1` is. The run keeps no offset from a pointer of the host's."""
+        state = activation.routine.values.handed_over.get(address)
+        if not state:
+            return False
+        root = self._provenances.of(activation.routine, activation, state[register]).trail[-1]
+        return root.hops[-1].offset % 4 != 0
+
+    def finding(
+        self, question: str, activation: Activation, address: int, mistake: Mistake
+    ) -> Optional[Finding]:
+        """None if the program may never get there with these values."""
+        if activation not in self._reach.certain:
+            return None
+        state = activation.routine.values.handed_over.get(address)
+        values = [state[register] for register in mistake.registers] if state else []
+        sources = [self._provenances.of(activation.routine, activation, it) for it in values]
+        # The calls by which the values were passed down, the innermost first.
+        calls = max((source.calls for source in sources), key=len, default=[])
+        helpers = [(activation, address), *calls][: len(calls)]
+        if any(_is_guarded(*helper) for helper in helpers):
+            return None
+        names = [self._namer.pointee(source) for source in sources]
+        others = [mistake.other or address, *(call for _, call in calls[-1:])]
+        spots = spots_of(self._program, others)
+        cause, fix = (
+            it.format(*names, "a pointer", "a pointer", at=spots[others[0]]) for it in mistake[:2]
+        )
+        if calls:
+            caller = plain_name(self._program.labels.function(others[-1]))
+            cause += f", called from {caller} at {spots[others[-1]]}"
+        return Finding(question, FAILS, cause, fix, address=address)
+
+
+def _is_guarded(helper: Activation, address: int) -> bool:
+    """`if (n % 4 == 0) dma(…, n)` is right even when a caller passes 30.
+
+    So a mistake in what a helper is given counts only if some way to it has no such test.
+    """
+    goal = helper.routine.block_at(address) or helper.routine.entry
+    predecessors: Dict[int, List[int]] = {start: [] for start in helper.routine.blocks}
+    for start, successors in helper.successors.items():
+        for successor in successors:
+            predecessors[successor].append(start)
+    leading = reachable([goal], predecessors.__getitem__)
+
+    def unguarded(start: int) -> List[int]:
+        onward = list(helper.successors.get(start, ()))
+        may_turn_away = start in helper.tests or start == SWITCH
+        if may_turn_away and not leading.issuperset(onward) and not _counts(helper, start):
+            return []
+        return onward
+
+    return goal not in reachable([helper.routine.entry], unguarded)
+
+
+def _counts(helper: Activation, block: int) -> bool:
+    """`if (n > 0)` and `i < n` only ask whether there is work to do."""
+    tested = helper.tests.get(block)
+    if isinstance(tested, data.Test) and tested.operation in ORDERINGS:
+        limits = [*data.numbers(tested.left), *data.numbers(tested.right)]
+        return all(limit in (0, 1) for limit in limits)
+    condition = helper.condition(block, helper.successors[block][0]) if block != SWITCH else ""
+    return condition.endswith(("positive", "negative"))

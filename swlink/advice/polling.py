@@ -1,0 +1,93 @@
+"""What a branch on a reply word waits for, and whether its loop can end."""
+
+from typing import NamedTuple, Optional, Set
+
+from swlink.advice.run.activation import Activation
+from swlink.advice.run.arithmetic import CONDITIONS, ORDERINGS, exactly
+from swlink.advice.run.data import Count, Datum, Place, Test, exact_place
+from swlink.opcodes import instruction as kinds
+
+# In a loop of only these, every turn is like the last.
+_IDLE = (kinds.NOP, kinds.COMPARE, kinds.CONDITIONAL, kinds.BRANCH)
+_IDLE_OPERATIONS = ("equal", "and", "or", "keep bytes", *ORDERINGS)
+
+
+class Goal(NamedTuple):
+    # The least value of the reply that ends the wait. None if it is not a constant.
+    number: Optional[int]
+    # Whether control goes this way because the reply has got there.
+    is_met: bool = True
+
+
+def goal_of(activation: Activation, block: int, to: int, reply: Place) -> Optional[Goal]:
+    """None if the block does not end in a test of the reply."""
+    tested, condition = activation.tests.get(block), activation.condition(block, to)
+    if tested is None or condition not in CONDITIONS or not _tests(tested, reply):
+        return None
+
+    def goes_this_way(value: int) -> Optional[bool]:
+        result = _evaluate(tested, reply, value)
+        return None if result is None else CONDITIONS[condition](result)
+
+    # A reply counts up from 0, so the way that 0 takes is that of waiting on.
+    at_first = goes_this_way(0)
+    changes = [it for it in sorted(_constants(tested)) if it > 0 and goes_this_way(it) != at_first]
+    if at_first is None or not changes:
+        return Goal(None)
+    return Goal(changes[0], is_met=not at_first)
+
+
+def _tests(datum: Datum, reply: Place) -> bool:
+    if isinstance(datum, Test):
+        return _tests(datum.left, reply) or _tests(datum.right, reply)
+    return isinstance(datum, Count) and datum.reply == reply
+
+
+def _constants(datum: Datum) -> Set[int]:
+    """The values of the reply at which the outcome may change."""
+    if isinstance(datum, Test):
+        return _constants(datum.left) | _constants(datum.right)
+    number = -datum.plus if isinstance(datum, Count) else datum if isinstance(datum, int) else 0
+    return {number, number + 1}
+
+
+def _evaluate(datum: Datum, reply: Place, value: int) -> Optional[int]:
+    if isinstance(datum, Test):
+        left, right = (_evaluate(side, reply, value) for side in (datum.left, datum.right))
+        return None if left is None or right is None else exactly(datum.operation, left, right)
+    if isinstance(datum, Count):
+        return value + datum.plus if datum.reply == reply else None
+    return datum if isinstance(datum, int) else None
+
+
+def waits_alone(activation: Activation, block: int, reply: Place) -> bool:
+    """Whether a block is in a loop that only the reply can end, and that cannot add to it."""
+    loops = activation.routine.loops.around.get(block)
+    if not loops:
+        return False
+    for start in loops[-1]:
+        has_way_out = not loops[-1].issuperset(activation.successors.get(start, ()))
+        if has_way_out and not _tests(activation.tests.get(start, 0), reply):
+            return False
+        for address in activation.events.get(start, ()):
+            touches = activation.touches.get(address, ())
+            if not touches or any(
+                it.is_store and exact_place(it.target) == reply for it in touches
+            ):
+                return False
+    return True
+
+
+def spins(activation: Activation, block: int) -> bool:
+    """Whether a block is in a loop that reads no memory and changes nothing."""
+    routine = activation.routine
+    loops = routine.loops.around.get(block)
+    if not loops or any(start in activation.events for start in loops[-1]):
+        return False
+    for start in loops[-1]:
+        for instruction in map(routine.instruction, routine.blocks[start].addresses):
+            is_move = instruction.kind == kinds.OFFSET and not instruction.displacement
+            is_idle = instruction.kind in _IDLE or instruction.operation in _IDLE_OPERATIONS
+            if instruction.is_call or not (is_move or is_idle):
+                return False
+    return True
