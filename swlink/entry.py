@@ -6,7 +6,8 @@ import sys
 
 _SYMLINK_PREFIX = "swlink-"
 # Enough of the command line to find where the user's command starts. typer parses it later.
-COMMANDS = "link patch unpatch reserve report check explain verify probe include-dir".split()
+COMMANDS = """link selftest patch unpatch reserve report check explain verify probe
+    include-dir""".split()
 VALUE_OPTIONS = """--slave-cc --isa --ldm-base --ldm-size --ldm-budget --prefer --only --skip
     --alias --copy-pack --stack --heap --cache-size --ldm-share-size""".split()
 SWITCHES = """--relax --tables --patch --no-patch --strict --no-ldm-stack --no-rename --quiet

@@ -15,7 +15,8 @@ THE_LINK = {"link", "rewrite", "passes", "verify"}
 THE_ADVICE = {"report", "advice"}
 MAY_IMPORT = {
     "entry": {"cli", "link", "system"},
-    "cli": THE_LINK | THE_ADVICE | BOTH_HALVES,
+    "selftest": READERS,
+    "cli": {"selftest"} | THE_LINK | THE_ADVICE | BOTH_HALVES,
     "link": {"rewrite", *BOTH_HALVES},
     "rewrite": {"passes", "verify", *BOTH_HALVES},
     "passes": BOTH_HALVES,

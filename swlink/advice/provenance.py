@@ -14,7 +14,7 @@ from swlink.system.graphs import reachable
 
 # How an address changes from one turn of the innermost loop to the next.
 FIXED, IN_ORDER, SCATTERED = "fixed", "in order", "scattered"
-_LONGEST_TRAIL, _DEEPEST_LOOK = 200, 12
+_LONGEST_TRAIL, _DEEPEST_LOOK, _MOST_STORES = 200, 12, 8
 # What a value is most likely to be, in rising order.
 _INDEX, _UNTOLD, _POINTER, _ADDRESS = range(4)
 
@@ -96,7 +96,7 @@ class Provenances:
     def operands(self, routine: Routine, source: Source) -> Sequence[Value]:
         """What a value is made from. For a reload from the frame, that is what was stored there."""
         if source.kind == sources.LOADED:
-            return routine.values.stored_in_slot(source)
+            return routine.values.stored_in_slot(source)[:_MOST_STORES]
         if source.kind == sources.COMPUTED:
             instruction = self._at(source.address)
             if instruction.kind == kinds.SELECT:
@@ -113,18 +113,19 @@ class Provenances:
         def is_inside(instruction: int) -> bool:
             return not loops or routine.block_at(instruction) in loops[-1]
 
+        def is_reload(source: Source) -> bool:
+            return source.kind == sources.LOADED and source.inputs[0].source is FRAME
+
         def parts(source: Source) -> List[Source]:
             if not source.address or not is_inside(source.address):
                 return []
-            is_reload = source.kind == sources.LOADED and source.inputs[0].source is FRAME
-            return [
-                it.source for it in (self.operands(routine, source) if is_reload else source.inputs)
-            ]
+            given = self.operands(routine, source) if is_reload(source) else source.inputs
+            return [value.source for value in given]
 
         def changes(source: Source) -> bool:
             if not source.address or not is_inside(source.address):
                 return False
-            if source.kind == sources.LOADED and source.inputs[0].source is FRAME:
+            if is_reload(source):
                 stores = values.slot_stores.get(source.inputs[0].offset, ())
                 return bool(loops) and any(map(is_inside, stores))
             is_arbitrary = source.kind in (sources.MERGED, sources.RESULT)

@@ -14,7 +14,7 @@ from swlink.advice.naming import Namer
 from swlink.advice.provenance import Provenances
 from swlink.advice.reach import Reach, Usage
 from swlink.advice.run import data
-from swlink.advice.run.calls import Helpers, Run
+from swlink.advice.run.calls import Helpers, Run, StepLimits
 from swlink.advice.run.statics import Statics
 from swlink.advice.types.locals import Locals
 from swlink.advice.types.model import Types
@@ -30,6 +30,8 @@ from swlink.system.lazy import lazy
 
 # Reading this much debug information takes about as long as one step of the run.
 _DEBUG_BYTES_A_STEP = 2
+# A loop is followed several times.
+_STEPS_A_WORD = 2
 
 
 class Study:
@@ -49,7 +51,7 @@ class Study:
     @lazy
     def run(self) -> Run:
         helpers = Helpers(self._allocating, self._leading_to([*runtime.TRANSFERS, runtime.FREE]))
-        return Run(self.facts, self._statics, helpers, self._scalar_words, self._most_steps)
+        return Run(self.facts, self._statics, helpers, self._scalar_words, self._limits())
 
     @lazy
     def reach(self) -> Reach:
@@ -238,6 +240,19 @@ class Study:
             for callee in self.facts.graph.successors(node):
                 callers.setdefault(callee, []).append(node)
         return reachable(goals, lambda node: callers.get(node, ()))
+
+    def _limits(self) -> Optional[StepLimits]:
+        """A run that cannot get to its end is not worth all its steps."""
+        if self._most_steps is None:
+            return None
+        graph, known = self.facts.graph, self.program.known_functions
+        own = reachable(self.facts.roots, lambda it: () if it in known else graph.successors(it))
+        followed = filter(self.program.code.holds, own - known.keys())
+        words = sum(len(self.facts.flow.part(entry)) for entry in followed)
+        is_large = _STEPS_A_WORD * words > self._most_steps
+        return StepLimits(
+            self._most_steps // 20 if is_large else self._most_steps, 2 * self._most_steps
+        )
 
     def _may_read_unit(self, size: int) -> bool:
         return self._most_steps is None or size <= _DEBUG_BYTES_A_STEP * self._most_steps

@@ -96,8 +96,14 @@ class Values:
         """For a load from a place of the frame: all that the routine itself stores there."""
         if source.kind != sources.LOADED or source.inputs[0].source is not FRAME:
             return []
-        stores = self.slot_stores.get(source.inputs[0].offset, ())
-        return list(filter(None, (self.accesses[address].stored for address in stores)))
+        return self._slot_values.get(source.inputs[0].offset, [])
+
+    @lazy
+    def _slot_values(self) -> Dict[int, List[Value]]:
+        return {
+            offset: list(filter(None, (self.accesses[address].stored for address in stores)))
+            for offset, stores in self.slot_stores.items()
+        }
 
     def _solve(self) -> None:
         pending, queued = [self.entry], {self.entry}

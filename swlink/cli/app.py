@@ -97,6 +97,29 @@ def link(
     return run(context.obj, *_asked(context))
 
 
+@_command("swlink selftest --run 'bsub -I -b -q q_sw_expr -n 1 -cgsp 64'")
+def selftest(
+    context: typer.Context,
+    runner: Optional[str] = shared.value(
+        "--run", "COMMAND", "runs a job; it gets the program's path"
+    ),
+    timeout: int = shared.value(
+        "--timeout", "SECONDS", "for each job (default: 1800)", default="1800"
+    ),
+    host_cc: Optional[str] = shared.value("--host-cc", "CC", "compiles host code, and links"),
+    slave_cc: Optional[str] = shared.SLAVE_CC,
+    cache_size: Optional[int] = shared.CACHE_SIZE,
+    ldm_share_size: Optional[int] = shared.LDM_SHARE_SIZE,
+    ldm_size: Optional[int] = shared.LDM_SIZE,
+    ldm_base: Optional[int] = shared.LDM_BASE,
+    verbose: bool = shared.VERBOSE,
+) -> int:
+    """Show whether swlink works with this toolchain and machine."""
+    from swlink.cli.selftest import run
+
+    return run(runner, timeout, host_cc, *_asked(context))
+
+
 @_command("swlink report --kernel force app")
 def report(
     context: typer.Context,

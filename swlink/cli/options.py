@@ -6,6 +6,8 @@ import typer
 
 from swlink.program.job import CACHE_SIZES, SHARE_SIZES, StatedSize
 
+_LONGEST_WAIT = 7 * 24 * 3600
+
 
 def number(text: str) -> int:
     digits, factor = (text[:-1], 1024) if text[-1:] in ("k", "K") else (text, 1)
@@ -35,6 +37,12 @@ def kibibytes(allowed: Sequence[int]) -> Callable[[str], int]:
     return parse
 
 
+def seconds(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= _LONGEST_WAIT:
+        raise typer.BadParameter(f"'{text}' is no number of seconds from 1 to {_LONGEST_WAIT}")
+    return int(text)
+
+
 def path(text: str) -> str:
     if not text:
         raise typer.BadParameter("the file name is empty")
@@ -50,6 +58,7 @@ def value(names: str, placeholder: str, purpose: str, group: str = "", default: 
         **dict.fromkeys(("ADDRESS", "BYTES", "N"), number),
         **dict.fromkeys(("FUNCTION=BYTES", "KERNEL=BYTES"), need),
         "FILE": path,
+        "SECONDS": seconds,
         "0|32|128": kibibytes(CACHE_SIZES),
         "KIB": kibibytes(SHARE_SIZES),
     }

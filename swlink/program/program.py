@@ -61,15 +61,23 @@ class Program:
         return bool(self.code.spans) and not self.code.functions and self.symbols.first_global <= 1
 
     @lazy
-    def runtime(self) -> Dict[int, RuntimeFunction]:
-        """The runtime's slave functions, by address."""
+    def known_functions(self) -> Dict[int, RuntimeFunction]:
+        """The slave functions that isa/runtime.json lists, by address."""
         symbols, functions = self.symbols, {}
         for index in self._function_symbols:
-            function, address = runtime_function(symbols.name(index)), symbols.values[index]
+            function = runtime_function(symbols.name(index))
             if function and not (function.is_of_c_library and symbols.binding(index) == STB_LOCAL):
-                if not (function.is_only_if_missing and self.code.holds(address)):
-                    functions[address] = function
+                functions[symbols.values[index]] = function
         return functions
+
+    @lazy
+    def runtime(self) -> Dict[int, RuntimeFunction]:
+        """Those of them whose summary stands for their code."""
+        return {
+            address: function
+            for address, function in self.known_functions.items()
+            if not (function.is_only_if_missing and self.code.holds(address))
+        }
 
     @lazy
     def function_addresses(self) -> Dict[str, List[int]]:

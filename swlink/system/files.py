@@ -97,6 +97,25 @@ def scratch_folder(beside: Optional[str] = None, keep: bool = False) -> Iterator
         yield folder
 
 
+class WorkFolder:
+    def __init__(self, path: str) -> None:
+        self.path, self.is_kept = path, False
+
+    def remove(self) -> None:
+        if not self.is_kept:
+            shutil.rmtree(self.path, ignore_errors=True)
+
+
+@contextmanager
+def work_folder(prefix: str) -> Iterator[WorkFolder]:
+    """In the current folder, since compute nodes do not see a login node's temporary one."""
+    with ExitStack() as cleanups:
+        with explained("the current folder", "write"), signals_held():
+            folder = WorkFolder(os.path.basename(tempfile.mkdtemp(prefix=prefix, dir=os.curdir)))
+            cleanups.enter_context(cleaning_up(folder.remove))
+        yield folder
+
+
 def is_special(path: str) -> bool:
     """Such as /dev/null, which a rename would destroy."""
     return os.path.exists(path) and not os.path.isfile(path)

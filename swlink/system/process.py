@@ -7,7 +7,7 @@ import signal
 import subprocess
 import time
 from contextlib import ExitStack, suppress
-from typing import NamedTuple, Sequence
+from typing import NamedTuple, Optional, Sequence, Tuple
 
 from swlink.system.console import say
 from swlink.system.errors import cannot_run
@@ -24,7 +24,9 @@ class Finished(NamedTuple):
     @property
     def complaint(self) -> str:
         lines = os.fsdecode(self.stderr).strip().splitlines()
-        lines = [it for it in lines if "error:" in it] or lines
+        # `collect2: error: ld returned 1 exit status` only follows the cause.
+        causes = [it for it in lines if "error:" in it and not it.startswith("collect2")]
+        lines = causes or [it for it in lines if not it.endswith(":")] or lines
         return lines[0] if lines else f"exit status {self.status}"
 
 
@@ -37,7 +39,7 @@ class Child:
 
     def __init__(self, command: Sequence[str], verbose: bool, in_english: bool) -> None:
         self._program = command[0]
-        self._verbose = verbose
+        self._verbose, self.has_timed_out = verbose, False
         if verbose:
             say(f"run: {shown(command)}")
         self._started = time.monotonic()
@@ -54,13 +56,26 @@ class Child:
         except OSError as error:
             raise cannot_run(command[0], error) from None
 
-    def wait(self, stdin: bytes = b"") -> Finished:
-        stdout, stderr = self._process.communicate(stdin)
-        status = self._process.returncode
+    def wait(self, stdin: bytes = b"", timeout: Optional[float] = None) -> Finished:
+        try:
+            stdout, stderr = self._process.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            self.has_timed_out = True
+            stdout, stderr = self._end()
+        status = self._process.wait()
         if self._verbose:
             seconds = time.monotonic() - self._started
             say(f"{os.path.basename(self._program)}: {seconds:.2f} s, exit status {status}")
         return Finished(status, stdout, stderr)
+
+    def _end(self) -> Tuple[bytes, bytes]:
+        """First so that it can clean up: `bsub` then takes its job off the queue."""
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, number)
+            with suppress(subprocess.TimeoutExpired):
+                return self._process.communicate(timeout=_GRACE_SECONDS)
+        return b"", b""
 
     def stop(self) -> None:
         """With all its descendants. It uses nothing of Popen's, which a signal may interrupt."""

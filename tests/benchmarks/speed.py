@@ -1,144 +1,97 @@
-"""The wrapper's cost on a large link, as ratios to one `-q` link made in turn with it."""
+"""What swlink costs, each figure beside its bar. Arguments name the parts to run."""
 
-import json
 import sys
 import tempfile
-import time
 from statistics import median
-from typing import NamedTuple
 
-from tests.benchmarks import interpreter
-from tests.benchmarks.application import build, small_entry
-from tests.support.oracle import Binary
-from tests.support.workspace import ROOT, SWLINK, Workspace, links_run
+from tests.benchmarks import application, compiled, shapes
+from tests.benchmarks.accounts import cost_of, cost_of_first_link, cost_of_swlink, show
+from tests.support.workspace import ROOT, SWLINK, Workspace
 
 ALIAS = "-Wl,--defsym=_Z12slave_kernelPv=slave__Z6kernelPv"
-OLDEST = ROOT / "build/python-oldest/bin/python"
-ZIPAPP = ROOT / "dist/swlink.pyz"
-# Each form's Python, and where it finds swlink.
-FORMS = {
-    "installed": (sys.executable, ROOT),
-    "zipapp on 3.6": (OLDEST, f"{ZIPAPP}/bytecode/cpython-36"),
-}
-# The most that each may take: times one link, and MB.
+TURNS, MOST_MEGABYTES = 3, 120
+# Times one -q link.
 BARS = {
-    "first link, installed": "4.5, 160 MB",
-    "rebuild, installed": "3.0",
-    "first link, small kernel": "4.5",
-    "rebuild, small kernel": "3.0",
-    "--relax --tables": "8",
+    "small kernel, first link": 3.6,
+    "small kernel, rebuild": 2.5,
+    "first link": 4.5,
+    "rebuild": 3.5,
+    "--relax --tables": 8,
+    "report": 8,
 }
-MODES = ["--relax", "--relax --tables"]
-# swlink as its console script starts it, and then its own accounts.
-ACCOUNTED = """
-import os
-def account(status, leave=os._exit):
-    peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-    spent = os.times()
-    print([spent[0] + spent[1], spent[2] + spent[3], int(peak.split()[1]) * 1024 / 1e6], flush=True)
-    leave(status)
-os._exit = account
-from swlink.entry import main
-main()
-"""
 
 
-class Trial(NamedTuple):
-    name: str
-    line: list
-    form: str = "installed"
-    options: str = ""
+def _turn(space, line, small_line):
+    """Each cost, after that of a plain link: a shared machine's speed drifts."""
+
+    def after_plain(measure, *arguments, **settings):
+        plain = cost_of(space, *line, ALIAS, "-Wl,-q", "-o", "plain")
+        return measure(space, *arguments, **settings), plain
+
+    old = {"form": "zipapp on 3.6"}
+    return {
+        "small kernel, first link": after_plain(cost_of_first_link, *small_line),
+        "small kernel, rebuild": after_plain(cost_of_swlink, *small_line, "-o", "app"),
+        "--relax": after_plain(cost_of_first_link, "--relax", *line),
+        "--relax --tables": after_plain(cost_of_first_link, "--relax", "--tables", *line),
+        "zipapp on 3.6, first link": after_plain(cost_of_first_link, *line, **old),
+        "zipapp on 3.6, rebuild": after_plain(cost_of_swlink, *line, "-o", "app", **old),
+        "first link": after_plain(cost_of_first_link, *line),
+        "rebuild": after_plain(cost_of_swlink, *line, "-o", "app"),
+        "report": after_plain(cost_of_swlink, "report", "app"),
+    }
 
 
-def timed(space, *command, **variables):
-    # An installed package has its bytecode cached.
-    cached = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(ROOT / "build/bytecode")}
-    started = time.perf_counter()
-    done = space.run(*command, env={**cached, **variables})
-    return time.perf_counter() - started, done
-
-
-def accounted_link(space, line, form, options=""):
-    python, path = FORMS[form]
-    command = [python, "-c", ACCOUNTED, *options.split(), *line, "-o", "app"]
-    return timed(space, *command, PYTHONPATH=str(path), SWLINK_FLAGS="-v")
-
-
-def measure_links(space, scale, turns, forms):
-    """Returns the link line."""
-    line = ["sw5g++", "-mhybrid", *build(space, scale)]
-    trials = [
-        Trial("small kernel", [*line[:-1], small_entry(space)]),
-        *(Trial(form, line, form) for form in forms),
-        *(Trial(options, line, options=options) for options in MODES),
-    ]
-    plain, runs = [], {}
-    for _ in range(turns):
-        for name, own_line, form, options in trials:
-            plain.append(timed(space, *own_line, ALIAS, "-Wl,-q", "-o", "plain")[0])
-            (space / "app").unlink(missing_ok=True)
-            for title in [name] if options else (f"first link, {name}", f"rebuild, {name}"):
-                seconds, done = accounted_link(space, own_line, form, options)
-                row = [seconds / plain[-1], links_run(done), *json.loads(done.stdout)]
-                runs.setdefault(title, []).append(row)
+def large(space):
+    line = ["sw5g++", "-mhybrid", *application.build(space, 1)]
+    small_line = [*line[:-1], application.small_entry(space)]
+    turns = [_turn(space, line, small_line) for _ in range(TURNS)]
     assert space.execute() == space.execute("plain")
-
-    tables = Binary(space / "plain").elf.iter_sections("SHT_RELA")
-    relocations = sum(table.num_relocations() for table in tables)
+    plain = median(plain.seconds for turn in turns for _, plain in turn.values())
     size = (space / "app").stat().st_size / 1e6
-    print(f"\nscale {scale}: {56_000 * scale} functions, {relocations} relocations, {size:.0f} MB")
-    print(f"one -q link: {median(plain):.2f} s; median of {turns} turns")
-    print(done.stderr.splitlines()[-1])
-    print(
-        f"{'':27}{'ratio':>7}{'links':>7}{'swlink CPU s':>14}{'tools CPU s':>13}{'peak MB':>9}  bar"
-    )
-    figures = {title: [median(column) for column in zip(*rows)] for title, rows in runs.items()}
-    for title, (ratio, links, own, tools, peak) in figures.items():
-        print(
-            f"{title:27}{ratio:7.2f}{links:7.0f}{own:14.2f}{tools:13.2f}{peak:9.0f}",
-            "",
-            BARS.get(title, ""),
-        )
-    space.link(*line[2:])
-    seconds = timed(space, *SWLINK, "report", "app")[0]
-    print(f"{'swlink report':27}{seconds / median(plain):7.2f}{'':45}8")
-    return line
+    print(f"\nThe large application, {size:.0f} MB, in times one -q link of {plain:.2f} s")
+    for title in turns[0]:
+        pairs = [turn[title] for turn in turns]
+        ratio = median(cost.seconds / plain.seconds for cost, plain in pairs)
+        show(f"{title} ({pairs[0][0].links} links)", ratio, BARS.get(title))
+    megabytes = median(turn["first link"][0].megabytes for turn in turns)
+    show("peak memory of the first link", megabytes, MOST_MEGABYTES, "MB")
 
 
-def measure_growth(small, large, turns):
-    """Each is a workspace and its line. In turn, since a shared machine's speed drifts."""
-
-    def first_link(space, line):
-        (space / "app").unlink()
-        own, _, peak = json.loads(accounted_link(space, line, "installed", MODES[-1])[1].stdout)
-        return own, peak
-
-    pairs = [(first_link(*small), first_link(*large)) for _ in range(turns)]
-    print(f"\n{MODES[-1]} on ten times the input, median of {turns} turns:")
-    for column, title in enumerate(("swlink's time", "its memory")):
-        ratios = [tenfold[column] / once[column] for once, tenfold in pairs]
-        print(f"{median(ratios):.1f} times {title} ({min(ratios):.1f} to {max(ratios):.1f})")
+def tenfold(space):
+    costs = []
+    for scale in (1, 10):
+        line = ["sw5g++", "-mhybrid", *application.build(space, scale)]
+        costs.append(cost_of_first_link(space, "--relax", "--tables", *line))
+    print("\n--relax --tables on ten times the large application, over that on one")
+    show("swlink's own CPU", costs[1].own_cpu / costs[0].own_cpu)
+    show("its peak memory", costs[1].megabytes / costs[0].megabytes)
 
 
-def measure_pass_through(space):
-    print()
-    for form, swlink in (("installed", SWLINK), ("zipapp", [sys.executable, ZIPAPP])):
-        extra = []
-        for _ in range(40):
-            start = timed(space, sys.executable, "-c", "import os; os.execvp('true', ['true'])")[0]
-            extra.append(timed(space, *swlink, "true", "-c", "host.cpp")[0] - start)
-        print(f"pass-through, {form}: {1000 * median(extra):.0f} ms above Python's own start")
+def compiles(space):
+    print("\nA compile that passes through, above Python's own start")
+    bare = [sys.executable, "-c", "import os; os.execvp('true', ['true'])"]
+    for form, swlink in (
+        ("installed", SWLINK),
+        ("zipapp", [sys.executable, ROOT / "dist/swlink.pyz"]),
+    ):
+        extra = [
+            cost_of(space, *swlink, "true", "-c", "host.cpp").seconds
+            - cost_of(space, *bare).seconds
+            for _ in range(40)
+        ]
+        show(form, 1000 * median(extra), unit="ms")
 
 
-def main():
-    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-        small, large = Workspace(small), Workspace(large)
-        measure_pass_through(small)
-        interpreter.measure(small)
-        once = measure_links(small, 1, turns=7, forms=FORMS)
-        tenfold = measure_links(large, 10, turns=1, forms=["installed"])
-        measure_growth((small, once), (large, tenfold), turns=3)
-
+PARTS = {
+    "compiles": compiles,
+    "compiled": compiled.measure,
+    "large": large,
+    "shapes": shapes.measure,
+    "tenfold": tenfold,
+}
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            PARTS[part](Workspace(folder))

@@ -55,6 +55,13 @@ class Helpers(NamedTuple):
     forwarding: Set[int]
 
 
+class StepLimits(NamedTuple):
+    """Past the first, only the functions that reach ldm_malloc are followed."""
+
+    for_any: int
+    for_the_heap: int
+
+
 class Run:
     def __init__(
         self,
@@ -62,14 +69,16 @@ class Run:
         statics: Statics,
         helpers: Helpers,
         scalars: Callable[[Region], Container[int]],
-        most_steps: Optional[int],
+        limits: Optional[StepLimits],
     ) -> None:
         self._facts, self._convention = facts, facts.flow.convention
         self._allocating, self._forwarding = helpers
-        self._scalars, self._most_steps = scalars, most_steps
+        self._scalars, self._limits = scalars, limits
+        # Only the report of accesses has a use for the inside of `exp`.
+        self._summaries = facts.program.known_functions if limits else facts.program.runtime
         self.statics, self._leftovers = statics, Leftovers()
         self.steps = self._spare_until = 0
-        # Whether `most_steps` has kept it out of some function.
+        # Whether a limit has kept it out of some function.
         self.is_cut_short = False
         self._effects: Dict[_Request, List[_Effect]] = {}
         self._ways: Counter[int] = Counter()
@@ -78,6 +87,7 @@ class Run:
         self._blurred: Dict[_Request, Activation] = {}
         self._postponed: List[_Request] = []
         self._harmless: Set[Activation] = set()
+        self._doubted: memory.Memory = {}
         self._kernel = 0
         # By kernel: where the host may start it, which is its own activation or a proxy's.
         self.starts: Dict[int, List[Activation]] = {}
@@ -123,10 +133,9 @@ class Run:
         return activation
 
     def _may_enter(self, entry: int) -> bool:
-        """Past the limit, only the way to ldm_malloc is followed, and that for as long again."""
-        if self._most_steps is None:
+        if not self._limits:
             return True
-        limit = 2 * self._most_steps if entry in self._allocating else self._most_steps
+        limit = self._limits.for_the_heap if entry in self._allocating else self._limits.for_any
         has_room = self.steps + len(self._facts.flow.part(entry)) <= limit
         self.is_cut_short |= not has_room
         return has_room
@@ -136,7 +145,9 @@ class Run:
         registers: Registers = dict.fromkeys((RETURN_ADDRESS, *self._convention.kept), _SAVED)
         registers.update(dict.fromkeys(self._facts.flow.global_registers, ANYTHING))
         registers.update({**dict(request.arguments), ZERO: 0, SP: data.pointer_to(frame_of(entry))})
-        core = Core(Moment(registers, before), self.statics, self._leftovers, self._scalars)
+        core = Core(
+            Moment(registers, before), self.statics, self._leftovers, self._scalars, self._doubted
+        )
         if entry not in self._ways:
             self._spare_until += _STEPS_FOR_A_WORD * len(self._facts.flow.part(entry))
         self._ways[entry] += 1
@@ -222,7 +233,7 @@ class Run:
         self, caller: Activation, core: Core, path: Tuple[int, ...], entry: int
     ) -> Optional[Registers]:
         """Returns the results, or None if it does not return."""
-        address, function = path[-1], self._facts.program.runtime.get(entry)
+        address, function = path[-1], self._summaries.get(entry)
         if function and function.does == runtime.STOP:
             return None
         if function and function.does == runtime.RETURN_TWICE:
@@ -262,7 +273,7 @@ class Run:
 
     def _is_followed(self, caller: Activation, address: int, entry: int) -> bool:
         """Of a callee that is not, this notes what it may do."""
-        function = self._facts.program.runtime.get(entry)
+        function = self._summaries.get(entry)
         is_code = self._facts.program.code.holds(entry)
         if is_code and not function and self._may_enter(entry):
             return True
@@ -300,12 +311,15 @@ class Run:
                     datum = FROM_HOST
             elif register in (SP, *convention.kept) or data.memories(datum) != {data.LOCAL}:
                 continue
-            # What is passed on to the runtime matters, even if that does not read it.
-            is_passed_on = entry in self._forwarding and register in convention.arguments
-            if is_passed_on or self._facts.routines.blind_liveness.may_read(entry, register):
+            if datum in (data.ANY_NUMBER, FROM_HOST) or self._may_use(entry, register):
                 arguments.append((register, datum))
         floats = convention.float_arguments
         return (*arguments, *((register, data.ANY_NUMBER) for register in floats))
+
+    def _may_use(self, entry: int, register: int) -> bool:
+        """What is passed on to the runtime matters, even if that does not read it."""
+        is_passed_on = entry in self._forwarding and register in self._convention.arguments
+        return is_passed_on or self._facts.routines.blind_liveness.may_read(entry, register)
 
     def _stack_arguments(self, core: Core) -> Holdings:
         """They lie from $30 upward, and below what the caller has saved."""

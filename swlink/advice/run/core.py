@@ -68,8 +68,13 @@ class Core:
         statics: Statics,
         leftovers: Leftovers,
         scalars: Callable[[Region], Container[int]],
+        doubted: Memory,
     ) -> None:
-        """`scalars` gives the words of a frame that debug information shows to be no arrays."""
+        """`scalars` gives the words of a frame that debug information shows to be no arrays.
+
+        All cores share `doubted`, so that a deep chain of frames is not doubted again at each call.
+        """
+        self._doubted = doubted
         self.registers, self.memory = start
         self._statics, self._leftovers, self._scalars = statics, leftovers, scalars
         # The regions that it has read or written, and whether it may have written others.
@@ -169,7 +174,10 @@ class Core:
 
     def doubt_numbers(self) -> None:
         self.is_disturbing = True
-        self.memory = {region: memory.with_doubts(held) for region, held in self.memory.items()}
+        for region, held in self.memory.items():
+            if self._doubted.get(region) is not held:
+                self._doubted[region] = memory.with_doubts(held)
+        self.memory = {region: self._doubted[region] for region in self.memory}
 
     def forget_statics(self) -> None:
         self.loses_statics = True

@@ -1,0 +1,9 @@
+"""`swlink selftest`: whether swlink works with this toolchain, and on this machine.
+
+In go the user's drivers, and the command that runs a job. Out come Rows.
+
+- workshop.py compiles programs/, and links them by running swlink as a user does.
+- toolchain.py judges those links. One of them is the `plain` program, whose kernels are unpatched.
+- jobs.py runs a program and reads its answer. machine.py judges the answers.
+- rows.py prints the rows, and the block for a bug report.
+"""
