@@ -4,12 +4,13 @@ TOOLCHAIN := build/toolchain/installed
 PRODUCT := $(shell find -L swlink -type f ! -name '*.pyc')
 PYTEST = $(VENV)/bin/pytest -q -n auto --every $(EVERY)
 SEEDS ?= 300
+CLONES ?= build/clones
 # Of each test's cases, take only every so many.
 EVERY ?= 1
 # Many programs each, at several levels of optimisation.
 LONG := tests/soundness $(patsubst %,tests/end_to_end/test_%.py,never_wrong dma differential csmith)
 
-.PHONY: demo test test-long test-zipapp test-old-ld lint bench soundness differential real-code setup packages clean
+.PHONY: demo test test-long test-zipapp test-old-ld lint bench soundness differential real-code corpus setup packages clean
 
 demo: setup
 	$(VENV)/bin/python -m tests.benchmarks.demo
@@ -50,6 +51,10 @@ differential: setup
 # REAL_CODE is a copy of the repository that holds the two libraries; by default it is cloned.
 real-code: setup
 	$(VENV)/bin/python -m tests.real_code.measure $(REAL_CODE)
+
+# CLONES is a folder of copies of the corpus's repositories. What it lacks is cloned.
+corpus: $(VENV)/installed
+	$(VENV)/bin/python -m tests.real_code.corpus $(CLONES)
 
 dist/swlink.pyz: $(PRODUCT) .ci/build_zipapp.py
 	$(PYTHON) .ci/build_zipapp.py $@

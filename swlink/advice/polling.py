@@ -1,13 +1,16 @@
 """What a branch on a reply word waits for, and whether its loop can end."""
 
+from functools import reduce
+from operator import or_
 from typing import NamedTuple, Optional, Set
 
 from swlink.advice.run.activation import Activation
 from swlink.advice.run.arithmetic import CONDITIONS, ORDERINGS, exactly
 from swlink.advice.run.data import Count, Datum, Place, Test, exact_place
 from swlink.opcodes import instruction as kinds
+from swlink.opcodes.instruction import ZERO, Instruction
 
-# In a loop of only these, every turn is like the last.
+# These cannot count.
 _IDLE = (kinds.NOP, kinds.COMPARE, kinds.CONDITIONAL, kinds.BRANCH)
 _IDLE_OPERATIONS = ("equal", "and", "or", "keep bytes", *ORDERINGS)
 
@@ -79,15 +82,30 @@ def waits_alone(activation: Activation, block: int, reply: Place) -> bool:
 
 
 def spins(activation: Activation, block: int) -> bool:
-    """Whether a block is in a loop that reads no memory and changes nothing."""
+    """Whether a block is in a loop that reads no memory and counts nothing."""
     routine = activation.routine
     loops = routine.loops.around.get(block)
     if not loops or any(start in activation.events for start in loops[-1]):
         return False
-    for start in loops[-1]:
-        for instruction in map(routine.instruction, routine.blocks[start].addresses):
-            is_move = instruction.kind == kinds.OFFSET and not instruction.displacement
-            is_idle = instruction.kind in _IDLE or instruction.operation in _IDLE_OPERATIONS
-            if instruction.is_call or not (is_move or is_idle):
+    bodies = [list(map(routine.instruction, routine.blocks[it].addresses)) for it in loops[-1]]
+    written = reduce(or_, (instruction.writes for body in bodies for instruction in body), 0)
+    for body in bodies:
+        from_last_turn = written
+        for instruction in body:
+            if not _is_steady(instruction, is_carried=bool(instruction.reads & from_last_turn)):
                 return False
+            if not instruction.reads & from_last_turn:
+                from_last_turn &= ~instruction.writes
     return True
+
+
+def _is_steady(instruction: Instruction, is_carried: bool) -> bool:
+    """Whether it gives the same in each turn. A read of the cycle counter has no operation."""
+    if instruction.kind in _IDLE or instruction.operation in _IDLE_OPERATIONS:
+        return not instruction.is_call
+    if instruction.kind == kinds.OFFSET:
+        return not (is_carried and instruction.displacement)
+    is_extension = instruction.operation == "add" and instruction.first == ZERO
+    if instruction.kind in (kinds.ADD, kinds.COMPUTE) and instruction.operation:
+        return not is_carried or (is_extension and not instruction.displacement)
+    return instruction.kind == kinds.COMPUTE and not instruction.writes

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -139,3 +140,36 @@ def test_a_file_of_debug_information_is_named(space, objects):
     space.run("alpha-linux-gnu-objcopy", "--only-keep-debug", "app", "app.debug")
     for command in ("report", "patch", "verify"):
         assert "debug information only" in space.swlink(command, "app.debug", status=1).stderr
+
+
+BROKEN_ADVICE = """
+from swlink.advice import study
+def fail(*_): raise ZeroDivisionError("injected")
+study.Study.%s = property(fail)
+from swlink.entry import main
+main()
+"""
+
+
+@pytest.mark.parametrize("part", ["heaps", "transfers"])
+def test_advice_that_fails_costs_no_program(space, objects, part):
+    swlink, line = [sys.executable, "-c", BROKEN_ADVICE % part], ["sw5g++", *objects, "-o", "app"]
+    warning, summary = space.run(*swlink, "--tables", *line, status=0).stderr.splitlines()[-2:]
+    assert "the program is complete, but" in warning and "injected" in warning
+    assert "0 left" in summary and space.execute() == OUTPUT
+    assert "--strict: swlink's checks" in space.run(*swlink, "--strict", *line, status=1).stderr
+
+
+def test_ctrl_c_twice_at_any_moment_of_the_start(space, objects):
+    """The delays span the imports. Python's own start, which no program can guard, comes before."""
+    ready = "import sys; from swlink.entry import main; print(flush=True); main()"
+    for delay in range(2, 120, 8):
+        command = [sys.executable, "-c", ready, "sw5g++", *objects, "-o", "app"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, cwd=space.path, env=space.environment, **pipes) as swlink:
+            swlink.stdout.readline()
+            time.sleep(delay / 1000)
+            swlink.send_signal(signal.SIGINT)
+            swlink.send_signal(signal.SIGINT)
+            assert (swlink.wait(), swlink.stderr.read()) == (-signal.SIGINT, b"")
+    assert not list(space.path.glob(".swlink-*"))

@@ -1,5 +1,6 @@
 """Slave code as lists of SW26010 words, analysed with no linker."""
 
+from itertools import accumulate, pairwise
 from types import SimpleNamespace
 
 from swlink.analysis.flow import Flow
@@ -31,7 +32,20 @@ def _branch(opcode):
 ldi, ldih, ldl, stl, stw = map(_memory, (0x3E, 0x3F, 0x23, 0x2B, 0x2A))
 addl, subl, bis, mask = map(_operation, (0x40000100, 0x40000120, 0x400015C0, 0x40001500))
 cmpeq, seleq, fmad, fseleq = map(_operation, (0x40000500, 0x44000000, 0x64000400, 0x64004000))
+ldw, ldbu, sth, stb, vldd, vstd = map(_memory, (0x22, 0x20, 0x29, 0x28, 0x0D, 0x0F))
 br, beq, bne = map(_branch, (0x04, 0x30, 0x31))
+
+
+def _with_literal(code):
+    return lambda a, literal, c: code | a << 21 | literal << 13 | c
+
+
+is_equal_to, set_bits = map(_with_literal, (0x48000500, 0x480015C0))
+shift_left, shift_right = map(_with_literal, (0x48000900, 0x48000920))
+
+
+def dma(descriptor, main, local):
+    return 0x14000400 | descriptor << 21 | main << 16 | local << 5 | descriptor
 
 
 def jump(link, base):
@@ -42,13 +56,15 @@ def at(number):
     return START + 4 * number
 
 
+def assembled(functions):
+    words = (word for function in functions for word in function)
+    return [word(number) if callable(word) else word for number, word in enumerate(words)]
+
+
 def analyse(*functions, tables=(), **marks):
     """The words are numbered through all functions. Those in `tables` load TABLE's address."""
-    words, bounds = [], []
-    for function in functions:
-        bounds.append(Function(at(len(words)), at(len(words) + len(function)), 0))
-        words += function
-    words = [word(number) if callable(word) else word for number, word in enumerate(words)]
+    words, starts = assembled(functions), [0, *accumulate(map(len, functions))]
+    bounds = [Function(at(start), at(stop), 0) for start, stop in pairwise(starts)]
     code = SlaveCode([range(START, at(len(words)))], words, bounds, None)
     none = {it: {} for it in ("callees", "named", "cold", "holders")}
     none.update(tabled_functions=set(), stray_functions=set())
