@@ -185,7 +185,8 @@ class AccessFinder:
         if not call:
             access = routine.values.accesses.get(address)
             target = access.target if access else sources.UNKNOWN
-            return self._namer.access(self._provenances.of(routine, activation, target))
+            is_shared = len(self._reach.kernels(self._reach.usage[activation])) > 1
+            return self._namer.access(self._provenances.of(routine, activation, target), is_shared)
         # memcpy writes through its first argument, and reads through its second.
         position = 1 if len(activation.touches[address]) > 1 and not is_store else 0
         state = routine.values.handed_over.get(address) or sources.State()

@@ -41,8 +41,11 @@ class Namer:
         self._statics, self._locals = statics, debug_locals
         self._variables: Dict[int, _Variables] = {}
 
-    def access(self, source: Provenance) -> Origin:
-        """In the words of its own function, unless only those of the giver tell."""
+    def access(self, source: Provenance, is_shared: bool = False) -> Origin:
+        """In the words of its own function, unless only those of the giver tell.
+
+        With `is_shared`, other kernels get there in the same way.
+        """
         own, root = source.trail[0].routine, source.trail[-1].routine
         words = self._spell(source.trail, own, is_access=True)
         if root is own:
@@ -51,6 +54,8 @@ class Namer:
         if givers and (not words or self._is_a_method(own)):
             words = givers
         giver = plain_name(self._program.labels.function(root.entry))
+        if source.is_from_launch and is_shared:
+            giver = "its kernel"
         return Origin(words or self._without_names(source), giver)
 
     def pointee(self, source: Provenance) -> str:
@@ -127,13 +132,14 @@ class Namer:
         return Named(plain_name(name), kind, is_object=True), place.offset - address
 
     def _without_names(self, source: Provenance) -> str:
-        _, root, hops = source.trail[-1]
-        start = "a pointer"
-        if source.is_from_launch:
-            arguments = list(self._facts.machine.convention.arguments)
-            is_later = root.register in arguments[1:]
-            start = "the kernel's argument"
-            start += f" {arguments.index(root.register) + 1}" if is_later else ""
+        routine, root, hops = source.trail[-1]
+        start, callee = "a pointer", None
+        if root.kind == sources.RESULT:
+            callee = next((it.callees for it in routine.calls if it.address == root.address), None)
+        if callee:
+            start = f"what {plain_name(self._program.labels.function(callee[0]))} returned"
+        elif root.kind == sources.ENTRY:
+            start = self._parameter(routine, root.register, source.is_from_launch)
         elif root is FRAME:
             start, hops = "a local variable", hops[1:]
         elif root.kind == sources.THREAD_LOCAL:
@@ -143,6 +149,19 @@ class Namer:
             start, hops = "an LDM variable", hops[1:]
         steps = ("indexed" if hop.is_indexed else f"{hop.offset:+}" for hop in hops)
         return ", ".join([f"through {start}", *steps])
+
+    def _parameter(self, routine: Routine, register: int, is_a_kernels: bool) -> str:
+        """Without -g, sw5cc still names the parameters, though it gives them no types."""
+        arguments = list(self._facts.machine.convention.arguments)
+        if register not in arguments:
+            return "a pointer"
+        position, symbol = arguments.index(register), self._program.labels.function(routine.entry)
+        names = self._locals.parameter_names(routine.entry, without_prefix(symbol))
+        if position < len(names) and names[position]:
+            return names[position]
+        if is_a_kernels:
+            return f"the kernel's argument {position + 1}" if position else "the kernel's argument"
+        return "a pointer"
 
     def _of(self, routine: Routine) -> _Variables:
         if routine.entry not in self._variables:

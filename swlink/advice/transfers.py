@@ -50,6 +50,9 @@ class TransferCheck:
         self.mistakes = [mistake for check in checks for mistake in check]
 
     def memory(self, role: str) -> str:
+        # A function that may be no kernel gets its buffers from a caller that is not at hand.
+        if role != "main" and not self._trusts_host and data.HOST in self._places(role):
+            return UNKNOWN
         memories = {
             MAIN
             if it.region.kind in _ON_STACK and not self._is_stack_in_ldm
@@ -68,7 +71,7 @@ class TransferCheck:
         places = self._places(role)
         if any(self._statics.is_undefined(place.region) for place in places):
             return False
-        return self.memory(role) == MAIN and (self._trusts_host or data.HOST not in places)
+        return self.memory(role) == MAIN
 
     def _ends(self) -> Iterator[Mistake]:
         main, local = self.memory("main"), self.memory("local")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, Dict, NamedTuple, Optional, Sequence
 
@@ -54,7 +55,7 @@ def is_reserved(symbol: str) -> bool:
 
 
 def is_its_data(symbol: str) -> bool:
-    return symbol in _document()["data"].split()
+    return any(fnmatchcase(symbol, pattern) for pattern in _document()["data"])
 
 
 def stack_margin() -> int:

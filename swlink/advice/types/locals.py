@@ -54,6 +54,19 @@ class Locals:
 
         return self._debug.unless_damaged(read) or []
 
+    def parameter_names(self, address: int, name: str) -> List[str]:
+        """Only where they have no types. With types, a struct may take several registers."""
+
+        def read() -> List[str]:
+            entry = self.function(address, name)
+            children = entry.iter_children() if entry else ()
+            parameters = [child for child in children if tag(child) == "formal_parameter"]
+            if any(attribute(self.types.declaring(it, "type"), "type") for it in parameters):
+                return []
+            return list(map(self.types.name, parameters))
+
+        return self._debug.unless_damaged(read) or []
+
     def static(self, address: int, name: str) -> Optional[Type]:
         """The type of a variable, as the unit of this address declares it."""
 
