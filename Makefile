@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 TOOLCHAIN := build/toolchain/installed
 PRODUCT := $(shell find -L swlink -type f ! -name '*.pyc')
-PYTEST = $(VENV)/bin/pytest -q -n auto --every $(EVERY)
+PYTEST = $(VENV)/bin/pytest -q -n auto --dist worksteal --every $(EVERY)
 SEEDS ?= 300
 CLONES ?= build/clones
 # Of each test's cases, take only every so many.

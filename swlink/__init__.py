@@ -1,3 +1,3 @@
 """A linker wrapper and ELF rewriter for the slave cores of Sunway supercomputers."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

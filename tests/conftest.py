@@ -9,6 +9,15 @@ def pytest_addoption(parser):
     parser.addoption("--every", type=int, default=1, help="take each n-th case of every test")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """A number says what it is, and a list of options is spelled out."""
+    if isinstance(val, int):
+        return f"{argname}={val:#x}" if val > 0xFFFF else f"{argname}={val}"
+    if isinstance(val, list | tuple | set) and all(isinstance(it, str) for it in val):
+        return " ".join(sorted(val) if isinstance(val, set) else val) or f"no {argname}"
+    return None
+
+
 def pytest_collection_modifyitems(config, items):
     seen, kept = Counter(), []
     for item in items:

@@ -34,11 +34,12 @@ class Fit(NamedTuple):
 
     @property
     def total(self) -> int:
-        return self._beside_stack + (self.stack.size if self.is_stack_in_ldm else 0)
+        return self._fixed + self.heap.size + (self.stack.size if self.is_stack_in_ldm else 0)
 
     @property
     def least(self) -> int:
-        return self._beside_stack + (self.least_stack.size if self.is_stack_in_ldm else 0)
+        stack = self.least_stack.size if self.is_stack_in_ldm else 0
+        return self._fixed + self.heap.least + stack
 
     @property
     def margin(self) -> int:
@@ -62,8 +63,26 @@ class Fit(NamedTuple):
         return f"{' + '.join(parts)} = {self.total} of {self.ldm.capacity} bytes"
 
     @property
-    def _beside_stack(self) -> int:
-        return self.ldm.static_bytes + self.ldm.table_bytes + self.heap.size
+    def _fixed(self) -> int:
+        return self.ldm.static_bytes + self.ldm.table_bytes
+
+
+def find_fits(facts: Facts, heaps: Dict[int, Heap], leak: Optional[int]) -> List[Fit]:
+    """The deepest stack first."""
+    kernels, ldm = facts.entries.kernels, facts.program.ldm
+    is_in_ldm = not facts.program.job.no_ldm_stack
+    # A project's own proxy is a kernel, and the function that it is given runs below it.
+    given = {entry for entry, it in kernels.items() if it.is_taken and not it.is_only_launched}
+    fits: Dict[int, Fit] = {}
+    for stack in facts.kernel_stacks:
+        least = stack
+        if stack.stated:
+            least = facts.least_stacks.of(stack.kernel, kernels[stack.kernel].proxies)
+        below = [link.function for link in stack.chain if link.function in given]
+        for kernel in (stack.kernel, *below):
+            own = stack._replace(kernel=kernel)
+            fits.setdefault(kernel, Fit(ldm, is_in_ldm, own, least, heaps[kernel], leak))
+    return list(fits.values())
 
 
 def _amount(size: int, noun: str, is_open: bool) -> str:

@@ -1,12 +1,16 @@
 """The most that each kernel holds of the LDM heap at one time, and what it does not give back."""
 
-from typing import Dict, FrozenSet, Iterator, List, NamedTuple, Optional, Set
+from typing import Dict, FrozenSet, List, NamedTuple, Optional, Sequence, Set
 
 from swlink.advice.mistakes import Mistake
+from swlink.advice.reach import Reach
 from swlink.advice.run import data
 from swlink.advice.run.activation import Activation, LibraryCall
+from swlink.advice.run.calls import Run
 from swlink.advice.run.data import BLOCK, Region
+from swlink.advice.run.scope import RunScope
 from swlink.advice.walk import Walk
+from swlink.analysis.facts import Facts
 from swlink.opcodes import runtime
 
 VARIABLE_SIZE = "an ldm_malloc whose size is not constant"
@@ -19,6 +23,8 @@ HEAP_FUNCTIONS = (*runtime.ALLOCATORS, runtime.FREE, runtime.FREE_ALL)
 
 class Heap(NamedTuple):
     size: int = 0
+    # What is proved to be needed. A free that is not understood may give back the rest.
+    least: int = 0
     # The most blocks that it holds at once.
     blocks: int = 0
     # Why there is no bound, and where. `size` is then the part that is known.
@@ -35,14 +41,38 @@ class _Held(NamedTuple):
     blocks: FrozenSet[Region] = frozenset()
 
 
-def measure_heap(starts: List[Activation], users: Set[Activation], may_throw: bool) -> Heap:
-    """`users` are the activations that may get to one of the heap's functions."""
-    walk = _HeapWalk(users, may_throw)
-    for start in filter(users.__contains__, starts):
-        held, _ = walk.through(start, _Held())
-        if held and held.blocks and not walk.has_unknown_free:
-            walk.heap = walk.heap._replace(leak=min(block.key[-1] for block in held.blocks))
-    return walk.heap
+def measure_heaps(facts: Facts, scope: RunScope, run: Run, reach: Reach) -> Dict[int, Heap]:
+    users, heaps = reach.leading_to(filter(_uses_the_heap, reach.usage)), {}
+    for kernel in facts.entries.kernels:
+        walk = _HeapWalk(users, facts.graph.may_throw)
+        for start in filter(users.__contains__, run.starts[kernel]):
+            held, _ = walk.through(start, _Held())
+            if held and held.blocks and not walk.has_unknown_free:
+                walk.heap = walk.heap._replace(leak=min(block.key[-1] for block in held.blocks))
+        heaps[kernel] = walk.heap
+        if scope.is_cut_short and kernel in scope.allocating:
+            heaps[kernel] = walk.heap._replace(cause=NOT_SEEN, address=kernel)
+    return heaps
+
+
+def with_declared(measured: Dict[int, Heap], declared: Dict[int, int]) -> Dict[int, Heap]:
+    """A declared size stands for what has no bound, and is at least what is proved."""
+    heaps, kept = dict(measured), {}
+    for kernel in heaps.keys() & declared.keys():
+        size = max(heaps[kernel].least, declared[kernel])
+        heaps[kernel] = heaps[kernel]._replace(size=size, least=size, cause=None)
+        if heaps[kernel].leak:
+            kept[kernel] = size
+    # What a kernel is declared to keep may be there when any other runs.
+    for kernel, heap in heaps.items() if kept else ():
+        others = sum(size for keeper, size in kept.items() if keeper != kernel)
+        heaps[kernel] = heap._replace(size=heap.size + others)
+    return heaps
+
+
+def _uses_the_heap(activation: Activation) -> bool:
+    calls = activation.library_calls.values()
+    return bool(activation.may_allocate) or any(it.function.does in HEAP_FUNCTIONS for it in calls)
 
 
 class _HeapWalk(Walk[_Held]):
@@ -105,7 +135,8 @@ class _HeapWalk(Walk[_Held]):
         blocks = held.blocks | {block}
         held = _Held(min(held.size + max(sizes, default=0), self._most(blocks)), blocks)
         size, count = max(self.heap.size, held.size), max(self.heap.blocks, len(blocks))
-        self.heap = self.heap._replace(size=size, blocks=count)
+        proved = min(sizes, default=0) if self.has_unknown_free else held.size
+        self.heap = self.heap._replace(size=size, least=max(self.heap.least, proved), blocks=count)
         return held
 
     def _most(self, blocks: FrozenSet[Region]) -> int:
@@ -128,21 +159,23 @@ class _HeapWalk(Walk[_Held]):
         return _Held(min(max(held.size - min(sizes, default=0), 0), self._most(rest)), rest)
 
 
-def wrong_frees(call: LibraryCall, first: int, second: int) -> Iterator[Mistake]:
-    """Of a call of ldm_free, whose arguments are in the registers `first` and `second`."""
+def wrong_free(call: LibraryCall, registers: Sequence[int]) -> Optional[Mistake]:
+    """`registers` are those of a call's arguments."""
+    if call.function.does != runtime.FREE:
+        return None
     places, sizes = data.targets(call.arguments[0]), data.numbers(call.arguments[1])
-
-    def is_no_block(place: data.Place) -> bool:
-        if place.region.kind == BLOCK:
-            return place.spread == data.EXACT and place.offset != 0
-        return place.region.kind in data.OBJECTS
-
-    if all(map(is_no_block, places)):
+    if all(map(_is_no_block, places)):
         cause = "ldm_free gets {0}, which is no block from ldm_malloc"
-        yield Mistake(cause, "pass the pointer that ldm_malloc returned", [first])
-    elif sizes and all(it.region.kind == BLOCK and it.region.size for it in places):
-        asked = sorted({place.region.size for place in places})
-        if set(asked).isdisjoint(sizes):
-            cause = f"ldm_free is given {sizes[0]} bytes for a block of {asked[0]}"
-            taken = places[0].region.key[-1]
-            yield Mistake(cause, "pass the size that was asked for at {at}", [second], taken)
+        return Mistake(cause, "pass the pointer that ldm_malloc returned", registers[:1])
+    asked = sorted({it.region.size if it.region.kind == BLOCK else 0 for it in places})
+    if sizes and all(asked) and set(asked).isdisjoint(sizes):
+        cause = f"ldm_free is given {sizes[0]} bytes for a block of {asked[0]}"
+        taken = places[0].region.key[-1]
+        return Mistake(cause, "pass the size that was asked for at {at}", registers[1:2], taken)
+    return None
+
+
+def _is_no_block(place: data.Place) -> bool:
+    if place.region.kind == BLOCK:
+        return place.spread == data.EXACT and place.offset != 0
+    return place.region.kind in data.OBJECTS

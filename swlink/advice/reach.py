@@ -2,6 +2,7 @@
 
 from typing import Callable, Dict, Iterable, List, NamedTuple, Set, Tuple, TypeVar
 
+from swlink.advice.findings import Finding
 from swlink.advice.run.activation import Activation
 from swlink.analysis.facts import Facts
 from swlink.system.graphs import components, reachable
@@ -49,6 +50,10 @@ class Reach:
                 it for it, bit in zip(self._kernels, chosen) if bit == "1"
             ]
         return self._names[usage.kernels]
+
+    def for_each_kernel(self, finding: Finding, usage: Usage) -> List[Finding]:
+        symbols = map(self._facts.program.labels.function, self.kernels(usage))
+        return [finding._replace(kernel=symbol) for symbol in symbols] or [finding]
 
     def at(self, activation: Activation, address: int) -> Usage:
         kernels, depth = self.usage[activation]

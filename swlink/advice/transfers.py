@@ -75,7 +75,7 @@ class TransferCheck:
 
     def _ends(self) -> Iterator[Mistake]:
         main, local = self.memory("main"), self.memory("local")
-        if main == LOCAL and local == MAIN:
+        if main == LOCAL and data.memories(self._operands["local"]) == {MAIN}:
             cause = "the ends of a DMA are swapped: {0} is in the LDM, and {1} in main memory"
             yield self._mistake(cause, _EXCHANGE, "main", "local")
         elif main == LOCAL:

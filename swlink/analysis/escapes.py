@@ -57,8 +57,8 @@ class Uses:
         self.reads: Dict[int, List[Read]] = {}
         self.ties: List[Tie] = []
         for start, block in routine.blocks.items() if self._origins else ():
-            for address, found, state in self._values.walk(start):
-                self._visit(address, found, state)
+            for address, instruction, state in self._values.walk(start):
+                self._visit(address, instruction, state)
             for callee in block.tail_calls:
                 self._leave(block.addresses[-1], callee, self._values.after[start])
 
@@ -74,19 +74,19 @@ class Uses:
             if source.kind in (sources.MERGED, sources.COMPUTED):
                 for value in source.inputs:
                     users.setdefault(value.source, []).append(source)
-        found: Dict[Source, Origins] = dict.fromkeys(
+        reaching: Dict[Source, Origins] = dict.fromkeys(
             reachable(first, lambda it: users.get(it, ())), frozenset()
         )
-        found.update((source, frozenset([source.address])) for source in first)
-        pending = [it for it in found if it.kind != sources.FORMED]
+        reaching.update((source, frozenset([source.address])) for source in first)
+        pending = [it for it in reaching if it.kind != sources.FORMED]
         while pending:
             source = pending.pop()
-            given = [found.get(it.source, PLAIN) for it in source.inputs]
-            grown = found[source] | self._result(source, given)
-            if grown != found[source]:
-                found[source] = grown
+            given = [reaching.get(it.source, PLAIN) for it in source.inputs]
+            grown = reaching[source] | self._result(source, given)
+            if grown != reaching[source]:
+                reaching[source] = grown
                 pending += users.get(source, ())
-        return found
+        return reaching
 
     def _result(self, source: Source, given: List[Origins]) -> Origins:
         if source.kind == sources.MERGED:
@@ -104,15 +104,15 @@ class Uses:
         for origin in filter(None, frozenset().union(*map(self.origins, values))):
             self.escapes.setdefault(origin, []).append(Escape(address, how))
 
-    def _visit(self, address: int, found: Instruction, state: State) -> None:
-        kind, first, base = found.kind, state[found.first], state[found.base]
+    def _visit(self, address: int, instruction: Instruction, state: State) -> None:
+        kind, first, base = instruction.kind, state[instruction.first], state[instruction.base]
         in_first, in_base = self.origins(first), self.origins(base)
         if address in self._flow.marks.roles:
             self._escape([base], address, COMPUTED)
         if kind in (kinds.LOAD, kinds.STORE):
-            self._access(address, found, state)
+            self._access(address, instruction, state)
         elif kind == kinds.ADD:
-            if in_first != PLAIN and (found.scale != 1 or in_base != PLAIN):
+            if in_first != PLAIN and (instruction.scale != 1 or in_base != PLAIN):
                 self._escape([first, base], address, COMPUTED)
         elif kind == kinds.COMPARE or (kind == kinds.SUBTRACT and in_base != PLAIN):
             if None in in_first | in_base:
@@ -123,38 +123,40 @@ class Uses:
             self._escape([first], address, COMPUTED)
         elif kind not in (kinds.OFFSET, kinds.SUBTRACT):
             used = [
-                it for it in found.named_registers if found.may_read(it) or kind == kinds.OPAQUE
+                it
+                for it in instruction.named_registers
+                if instruction.may_read(it) or kind == kinds.OPAQUE
             ]
             self._escape((state[it] for it in used), address, COMPUTED)
-            if found.is_call:
-                self._call(address, found, state)
+            if instruction.is_call:
+                self._call(address, instruction, state)
             elif kind in (kinds.JUMP, kinds.RETURN) and address not in self._routine.jumps:
                 self._leave(address, address, state)
 
-    def _access(self, address: int, found: Instruction, state: State) -> None:
-        base = state[found.base]
-        if found.kind == kinds.STORE:
+    def _access(self, address: int, instruction: Instruction, state: State) -> None:
+        base = state[instruction.base]
+        if instruction.kind == kinds.STORE:
             self._escape([base], address, WRITTEN)
-            self._escape([state[found.first]], address, STORED)
+            self._escape([state[instruction.first]], address, STORED)
         elif address in self._values.accesses:
             read = Read(address, self._values.accesses[address].target.number)
             for origin in filter(None, self.origins(base)):
                 self.reads.setdefault(origin, []).append(read)
 
-    def _call(self, address: int, found: Instruction, state: State) -> None:
-        flow, liveness = self._flow, self._liveness
+    def _call(self, address: int, instruction: Instruction, state: State) -> None:
         for register, value in state.items():
-            if self.origins(value) != PLAIN:
-                is_followed = register in flow.convention.kept and flow.is_saved(
-                    self._routine.entry, register
-                )
-                is_global = register in flow.global_registers
-                if (
-                    is_global
-                    or liveness.callee_may_read(address, register)
-                    or (not is_followed and liveness.may_ever_read(address, register))
-                ):
-                    self._escape([value], address, PASSED)
+            if self.origins(value) != PLAIN and self._may_get_out(address, register):
+                self._escape([value], address, PASSED)
+
+    def _may_get_out(self, call: int, register: int) -> bool:
+        """To the callee; or past the call, where the values do not follow the register."""
+        flow = self._flow
+        if register in flow.global_registers or self._liveness.callee_may_read(call, register):
+            return True
+        is_followed = register in flow.convention.kept and flow.is_saved(
+            self._routine.entry, register
+        )
+        return not is_followed and self._liveness.may_ever_read(call, register)
 
     def _leave(self, address: int, onward: int, state: State) -> None:
         is_return = self._flow.at(address).kind == kinds.RETURN

@@ -53,11 +53,11 @@ class Extents:
         home = self._symbols.home(mention.symbol)
         if not home:
             return []
-        whole, found = range(home.address, home.end), []
+        whole, blocks = range(home.address, home.end), []
         for value in values or ():
-            found.append(self._own(mention.symbol, value - mention.addend, whole))
-            found += filter(None, [self.around(value)] if value in whole else [])
-        return found or [whole]
+            blocks.append(self._own(mention.symbol, value - mention.addend, whole))
+            blocks += filter(None, [self.around(value)] if value in whole else [])
+        return blocks or [whole]
 
     def _own(self, symbol: int, origin: int, whole: range) -> range:
         symbols, places = self._symbols, [origin]

@@ -76,14 +76,16 @@ class Flow:
 
     def callee(self, call: int) -> Optional[int]:
         """As far as the instruction and its relocation tell."""
-        found = self.at(call)
-        return found.target(call) if found.kind == BRANCH else self.marks.callees.get(call)
+        instruction = self.at(call)
+        return (
+            instruction.target(call) if instruction.kind == BRANCH else self.marks.callees.get(call)
+        )
 
     def is_padding(self, address: int) -> bool:
         """After a call that does not return, GCC still restores gp."""
-        found = self.at(address)
-        is_gp = (found.kind, found.result) == (OFFSET, GP)
-        return found.kind == NOP or is_gp or not self.code.word(address)
+        instruction = self.at(address)
+        is_gp = (instruction.kind, instruction.result) == (OFFSET, GP)
+        return instruction.kind == NOP or is_gp or not self.code.word(address)
 
     def is_saved(self, entry: int, register: int) -> bool:
         """A function saves a kept register before using it, but not a global register variable."""
@@ -108,7 +110,9 @@ class Flow:
     def global_registers(self) -> Set[int]:
         """Those that some function uses unsaved. Others may save one by hand, and change it."""
         each = (self._unsaved(it) for it in self._sized if it not in self.marks.cold)
-        return {register for found in each if len(found) < WHOLE_CONTEXT for register in found}
+        return {
+            register for unsaved in each if len(unsaved) < WHOLE_CONTEXT for register in unsaved
+        }
 
     def blocks(self, entry: int, jumps: Mapping[int, Sequence[int]]) -> Dict[int, Block]:
         """`jumps` gives the targets of the jumps through a register, and those of SWITCH."""
@@ -197,29 +201,29 @@ class Flow:
     ) -> Tuple[int, List[int]]:
         """The end of the words that run one after another, and where control goes from there."""
         last_call = None
-        for address, found in self.listing.run(start, stop):
-            if found.kind in TRANSFERS:
-                if found.is_call:
+        for address, instruction in self.listing.run(start, stop):
+            if instruction.kind in TRANSFERS:
+                if instruction.is_call:
                     last_call = address
                     if self.pads(address):
                         onward = [] if self.ends_in(address, stop) else [address + 4]
                         return address + 4, [*self.pads(address), *onward]
-                elif found.kind == CONDITIONAL:
-                    return address + 4, [address + 4, found.target(address)]
-                elif found.kind == BRANCH:
-                    return address + 4, [found.target(address)]
+                elif instruction.kind == CONDITIONAL:
+                    return address + 4, [address + 4, instruction.target(address)]
+                elif instruction.kind == BRANCH:
+                    return address + 4, [instruction.target(address)]
                 else:
                     return address + 4, list(jumps.get(address, ()))
         return stop, [] if last_call is not None and self.ends_in(last_call, stop) else [stop]
 
     @lazy
     def _sources(self) -> Dict[int, List[int]]:
-        found: Dict[int, List[int]] = {}
+        by_target: Dict[int, List[int]] = {}
         for address in self.listing.where(lambda it: it.kind in (BRANCH, CONDITIONAL)):
-            found.setdefault(self.at(address).target(address), []).append(address)
+            by_target.setdefault(self.at(address).target(address), []).append(address)
         for address, callee in self.marks.callees.items():
-            found.setdefault(callee, []).append(address)
-        return found
+            by_target.setdefault(callee, []).append(address)
+        return by_target
 
     @lazy
     def _starts(self) -> Set[int]:
@@ -238,11 +242,11 @@ class Flow:
 
     @lazy
     def _runs(self) -> Dict[int, Set[int]]:
-        found: Dict[int, Set[int]] = {}
+        run_numbers: Dict[int, Set[int]] = {}
         for number, labels in enumerate(self.marks.jump_tables):
             for label in labels:
-                found.setdefault(label, set()).add(number)
-        return found
+                run_numbers.setdefault(label, set()).add(number)
+        return run_numbers
 
     @lazy
     def _cases(self) -> List[int]:

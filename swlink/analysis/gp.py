@@ -104,9 +104,11 @@ class GpFinder:
         ring: Dict[Function, Tuple[int, ...]] = {function: ()}
         seen = {function}
         while ring:
-            found = {self._own(member): path for member, path in ring.items() if self._own(member)}
-            if found:
-                return Evidence(*found.popitem()) if len(found) == 1 else Evidence(None)
+            witnesses = {
+                self._own(member): path for member, path in ring.items() if self._own(member)
+            }
+            if witnesses:
+                return Evidence(*witnesses.popitem()) if len(witnesses) == 1 else Evidence(None)
             ring = {
                 other: (*path, branch)
                 for member, path in ring.items()
@@ -147,13 +149,13 @@ class GpFinder:
 
     def _after_calls(self, function: Function) -> Optional[int]:
         """A pair that stands right at a return address has no distance folded in."""
-        found = set()
+        after_calls = set()
         for address in range(function.start + 4, function.end - 3, 4):
             before = self._listing.at(address - 4)
             if before.is_call and before.result == RETURN_ADDRESS:
-                found.add(pair_value(self._code, self._model, address, RETURN_ADDRESS))
-        found.discard(None)
-        return found.pop() if len(found) == 1 else None
+                after_calls.add(pair_value(self._code, self._model, address, RETURN_ADDRESS))
+        after_calls.discard(None)
+        return after_calls.pop() if len(after_calls) == 1 else None
 
     def _from_named_loads(self, function: Function) -> Optional[int]:
         """The only gp under which every load of a named symbol finds that symbol."""
@@ -184,7 +186,7 @@ class GpFinder:
         }
         # A call that --relax made direct has no branch relocation, and may go anywhere.
         stays.update(dict.fromkeys(code.load_of_call, False))
-        found: Dict[Function, Dict[Function, int]] = {}
+        relatives: Dict[Function, Dict[Function, int]] = {}
         for address in self._listing.where(lambda it: it.kind in (BRANCH, CONDITIONAL)):
             branch = self._listing.at(address)
             target = branch.target(address)
@@ -193,6 +195,6 @@ class GpFinder:
                 # With no relocation the assembler resolved it, unless the word is just data.
                 is_call = branch.result == RETURN_ADDRESS and target == destination.start
                 if stays.get(address, is_call and code.has_relocations):
-                    found.setdefault(source, {})[destination] = address
-                    found.setdefault(destination, {})[source] = address
-        return found
+                    relatives.setdefault(source, {})[destination] = address
+                    relatives.setdefault(destination, {})[source] = address
+        return relatives

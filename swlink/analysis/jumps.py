@@ -35,8 +35,8 @@ def is_case(flow: Flow, values: Values, value: Value) -> bool:
 
 
 def numbers(leaves: Set[Value]) -> Optional[List[int]]:
-    found = [leaf.number for leaf in leaves if leaf.number is not None]
-    return sorted(set(found)) if len(found) == len(leaves) else None
+    known = [leaf.number for leaf in leaves if leaf.number is not None]
+    return sorted(set(known)) if len(known) == len(leaves) else None
 
 
 def _is_from_a_table(flow: Flow, value: Value) -> bool:

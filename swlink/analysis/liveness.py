@@ -16,7 +16,7 @@ JumpTargets = Callable[[int], Optional[Sequence[int]]]
 _DEEPEST_CALL = 4
 
 
-class _Place(NamedTuple):
+class _Point(NamedTuple):
     address: int
     # Whether the search goes on in the callers after a return.
     is_outermost: bool
@@ -30,17 +30,17 @@ class Liveness:
     def __init__(self, flow: Flow, jump_targets: JumpTargets = lambda _: None) -> None:
         self._flow, self._jump_targets, self._convention = flow, jump_targets, flow.convention
         # By register: the places from which it is not read, and the words that may matter to it.
-        self._unread: Dict[int, Set[_Place]] = {}
+        self._unread: Dict[int, Set[_Point]] = {}
         self._stops: Dict[int, Selection] = {}
-        self._read: Set[Tuple[_Place, int]] = set()
+        self._read: Set[Tuple[_Point, int]] = set()
         self._overwrites: Dict[Tuple[int, int], bool] = {}
 
     def may_read(self, start: int, register: int) -> bool:
         """Until the function returns."""
-        return self._search(_Place(start, is_outermost=False), register)
+        return self._search(_Point(start, is_outermost=False), register)
 
     def may_ever_read(self, start: int, register: int) -> bool:
-        return self._search(_Place(start, is_outermost=True), register)
+        return self._search(_Point(start, is_outermost=True), register)
 
     def callee_may_read(self, call: int, register: int) -> bool:
         try:
@@ -58,7 +58,7 @@ class Liveness:
                 if address in new_targets:
                     self._require_unread_past(address, new_targets[address])
                     continue
-                onward = self._onward(_Place(address, is_outermost=False), CALLEE_ADDRESS)
+                onward = self._onward(_Point(address, is_outermost=False), CALLEE_ADDRESS)
                 fresh = {place.address for place in onward} - seen
                 seen |= fresh
                 pending += fresh
@@ -81,7 +81,7 @@ class Liveness:
         if any(self.may_read(start, CALLEE_ADDRESS) for start in starts):
             raise _MayBeRead
 
-    def _search(self, start: _Place, register: int) -> bool:
+    def _search(self, start: _Point, register: int) -> bool:
         if (start, register) in self._read:
             return True
         unread = self._unread.setdefault(register, set())
@@ -114,7 +114,7 @@ class Liveness:
             raise _MayBeRead
         return stop
 
-    def _onward(self, place: _Place, register: int) -> List[_Place]:
+    def _onward(self, place: _Point, register: int) -> List[_Point]:
         """Where the value flows on to."""
         flow, is_outermost = self._flow, place.is_outermost
         address = self._next_stop(place.address, register)
@@ -126,25 +126,25 @@ class Liveness:
         if instruction.kind != kinds.JUMP and not instruction.is_call:
             if instruction.kind == kinds.RETURN:
                 return self._after_return(address, register) if is_outermost else []
-            return [_Place(it, is_outermost) for it in _successors(address, instruction)]
+            return [_Point(it, is_outermost) for it in _successors(address, instruction)]
         callee = flow.callee(address)
         if instruction.is_call:
             after = self._after_call(address, register, callee)
             return [
-                *(_Place(it, is_outermost) for it in after),
+                *(_Point(it, is_outermost) for it in after),
                 *self._into_callee(address, register),
             ]
         targets = self._jump_targets(address) if callee is None else [callee]
         if targets:
-            return [_Place(target, is_outermost) for target in targets]
+            return [_Point(target, is_outermost) for target in targets]
         if targets is None or self._stranger_may_read(address, register):
             raise _MayBeRead
         return self._after_return(address, register) if is_outermost else []
 
-    def _into_callee(self, call: int, register: int) -> List[_Place]:
+    def _into_callee(self, call: int, register: int) -> List[_Point]:
         callee = self._flow.callee(call)
         if callee is not None:
-            return [_Place(callee, is_outermost=False)]
+            return [_Point(callee, is_outermost=False)]
         if self._stranger_may_read(call, register):
             raise _MayBeRead
         return []
@@ -193,7 +193,7 @@ class Liveness:
             seen.update(onward)
         return False
 
-    def _after_return(self, address: int, register: int) -> List[_Place]:
+    def _after_return(self, address: int, register: int) -> List[_Point]:
         """The places that the function at this address may return to."""
         # Any caller, the host too, may use the first result and expects the kept registers back.
         if register == kinds.RESULT or register in self._convention.kept:
@@ -208,7 +208,7 @@ class Liveness:
                 sources.append(part.start - 4)
             for source in sources:
                 if flow.at(source).is_call:
-                    places.append(_Place(source + 4, is_outermost=True))
+                    places.append(_Point(source + 4, is_outermost=True))
                 elif flow.part(source) not in parts:
                     parts.append(flow.part(source))
         return places

@@ -48,12 +48,12 @@ class Marks:
     @lazy
     def roles(self) -> Dict[int, str]:
         """By instruction."""
-        found = {it[0]: _ROLES[it[1]] for it in self._code.relocations(_ROLES)}
-        found.update(dict.fromkeys(self._code.gp_pairs.values(), GP_SETTER))
+        by_address = {it[0]: _ROLES[it[1]] for it in self._code.relocations(_ROLES)}
+        by_address.update(dict.fromkeys(self._code.gp_pairs.values(), GP_SETTER))
         for load in self._loads:
             role = GOT_LOAD if load.kind == rela.LITERAL else THREAD_OFFSET
-            found.update(dict.fromkeys(load.addresses, role))
-        return found
+            by_address.update(dict.fromkeys(load.addresses, role))
+        return by_address
 
     @lazy
     def loaded(self) -> Dict[int, int]:
@@ -116,15 +116,15 @@ class Marks:
     @lazy
     def holders(self) -> Dict[int, List[int]]:
         """The places that hold or form each code address."""
-        found: Dict[int, List[int]] = {}
+        by_target: Dict[int, List[int]] = {}
         for mention in self.code_mentions:
             if mention.kind != rela.GPREL32 and mention.kind not in rela.BRANCHES:
                 for value in self._targets(mention):
-                    found.setdefault(value, []).append(mention.address)
+                    by_target.setdefault(value, []).append(mention.address)
         for address, value in self._data_words(8, range(self._code.start, self._code.end)).items():
             if self._code.holds(value):
-                found.setdefault(value, []).append(address)
-        return found
+                by_target.setdefault(value, []).append(address)
+        return by_target
 
     @lazy
     def jump_tables(self) -> List[List[int]]:

@@ -50,11 +50,11 @@ class Mentions:
                 rows += (
                     (at, kind, symbol, addend) for at in addresses if at not in code.call_loads
                 )
-        found = list(self._read(rows))
+        mentions = list(self._read(rows))
         for section, table, numbers in rela.relocations_naming(self._elf, symbols):
             if section.name != ".eh_frame":
-                found += self._read([table.row(number) for number in numbers])
-        return found
+                mentions += self._read([table.row(number) for number in numbers])
+        return mentions
 
     def instruction(self, address: int) -> Instruction:
         if self._program.code.holds(address):
@@ -101,9 +101,9 @@ class Mentions:
         """
         register = self.instruction(low).base
         for address in range(low - 4, low - 4 * _FARTHEST_HIGH_HALF, -4):
-            found = self.instruction(address)
-            if found.may_write(register) and found.kind == OFFSET and address in highs:
+            instruction = self.instruction(address)
+            if instruction.may_write(register) and instruction.kind == OFFSET and address in highs:
                 return {highs[address]}
-            if found.may_write(register) or not found.only_runs_on:
+            if instruction.may_write(register) or not instruction.only_runs_on:
                 break
         return set(highs.values())

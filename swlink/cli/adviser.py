@@ -23,7 +23,7 @@ def heap_amounts(study: "Study") -> Dict[int, Amount]:
     """A block that some kernel keeps is there when any other runs."""
     return {
         kernel: Amount(
-            least=heap.size,
+            least=heap.least,
             kept=heap.size + block_margin() * heap.blocks,
             is_bounded=not heap.cause and not study.leak,
         )
@@ -68,7 +68,7 @@ class Adviser:
             note(line)
         if self._failure:
             say(f"warning: {self._path}: the program is complete, but {self._apology}")
-        elif self._last and self._last.is_cut_short:
+        elif self._last and self._last.scope.is_cut_short:
             say(f"{self._path}: it is large, so `swlink check` will do the rest of the checks")
 
     @property

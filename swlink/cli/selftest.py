@@ -1,7 +1,6 @@
 """`swlink selftest`."""
 
 import os
-import shlex
 import shutil
 from typing import Iterator, List, Optional, Sequence
 
@@ -11,13 +10,13 @@ from swlink.program.job import Job, as_options, to_remember
 from swlink.rewrite.settings import Settings
 from swlink.selftest.jobs import run_job
 from swlink.selftest.machine import GAIN, PLAIN_ROWS, judge_mode, judge_plain, time_of_calls
-from swlink.selftest.rows import FAILED, NOT_CHECKED, OK, Row, for_a_bug_report
+from swlink.selftest.rows import FAILED, NOT_CHECKED, OK, Result, for_a_bug_report
 from swlink.selftest.toolchain import MODES, PLAIN, Builder
 from swlink.selftest.workshop import Drivers, Workshop
 from swlink.system.console import counted, say, show
-from swlink.system.errors import SwlinkError, UsageError
+from swlink.system.errors import SwlinkError
 from swlink.system.files import work_folder
-from swlink.system.process import Runner, shown
+from swlink.system.process import Runner, command_words, shown
 
 _DRIVERS = ("sw5gcc", "swgcc", "sw9gcc")
 
@@ -30,14 +29,14 @@ def run(
     job: Job,
     request: Request,
 ) -> int:
-    command = None if runner_line is None else _words("--run", runner_line)
+    command = None if runner_line is None else command_words("--run", runner_line)
     drivers = _drivers(request.slave_cc, host_cc)
     options = ["--slave-cc", shown(drivers.slave), *as_options(to_remember(job)).split()]
     if job.ldm_base is not None:
         options += ["--ldm-base", hex(job.ldm_base)]
     # Each link here has options of its own.
     os.environ.pop("SWLINK_FLAGS", None)
-    rows: List[Row] = []
+    rows: List[Result] = []
     with work_folder("swlink-selftest-") as folder, Runner(request.verbose) as runner:
         shop = Workshop(folder.path, drivers, options, runner)
         builder = Builder(shop)
@@ -56,8 +55,8 @@ def run(
 
 
 def _drivers(slave_cc: Optional[str], host_cc: Optional[str]) -> Drivers:
-    slave = _words("--slave-cc", slave_cc) if slave_cc is not None else []
-    host = _words("--host-cc", host_cc) if host_cc is not None else []
+    slave = command_words("--slave-cc", slave_cc) if slave_cc is not None else []
+    host = command_words("--host-cc", host_cc) if host_cc is not None else []
     on_path = [[name] for name in _DRIVERS if shutil.which(name)]
     if not slave and not on_path and not host:
         raise SwlinkError(f"none of {', '.join(_DRIVERS)} is on PATH; pass --slave-cc")
@@ -65,24 +64,14 @@ def _drivers(slave_cc: Optional[str], host_cc: Optional[str]) -> Drivers:
     return Drivers(slave, host or slave)
 
 
-def _words(option: str, line: str) -> List[str]:
-    try:
-        words = [line] if shutil.which(line) else shlex.split(line)
-    except ValueError as error:
-        raise UsageError(f"{option} {line}: {error}") from None
-    if not words or not shutil.which(words[0]):
-        raise SwlinkError(f"{option} {line}: no such program; check its name and PATH")
-    return words
-
-
 def _on_the_machine(
     shop: Workshop, builder: Builder, command: Optional[Sequence[str]], seconds: int
-) -> Iterator[Row]:
+) -> Iterator[Result]:
     """A job for the unpatched program, and one for each mode: a crash in one hides no other."""
     later_rows = [*(mode.title for mode in MODES), GAIN]
     if not command or not builder.layout:
         cause = "the programs did not build" if command else "give --run"
-        yield from (Row(name, NOT_CHECKED, cause) for name in [*PLAIN_ROWS, *later_rows])
+        yield from (Result(name, NOT_CHECKED, cause) for name in [*PLAIN_ROWS, *later_rows])
         return
     modes = [mode for mode in MODES if mode.title not in builder.settled]
     say(f"job 1 of {1 + len(modes)}: the unpatched program")
@@ -91,7 +80,7 @@ def _on_the_machine(
     times = [time_of_calls("unpatched", plain)]
     if not plain.values("work") or not times[0]:
         yield from (
-            Row(name, NOT_CHECKED, "there is nothing to compare with") for name in later_rows
+            Result(name, NOT_CHECKED, "there is nothing to compare with") for name in later_rows
         )
         return
     for mode in MODES:
@@ -105,4 +94,4 @@ def _on_the_machine(
         )
         yield judge_mode(mode, answer, plain, set(record.made_by.values() if record else ()))
         times.append(time_of_calls(f"with {mode.title}", answer))
-    yield Row(GAIN, OK, f"a loop of calls takes {', '.join(filter(None, times))}")
+    yield Result(GAIN, OK, f"a loop of calls takes {', '.join(filter(None, times))}")

@@ -36,7 +36,9 @@ def run(
         say(f"error: {path}: cannot check it, though nothing wrong was found: {causes}")
     elif not request.quiet:
         checks = list(_checks(verdict, original_path, read_record(elf) is not None))
-        show(f"{path}: ok: {'; '.join(checks + ['lief agrees'] * (second_opinion is not None))}")
+        if second_opinion is not None:
+            checks.append("lief agrees")
+        show(f"{path}: ok: {'; '.join(checks)}")
     return 1 if wrong or unproved else 0
 
 

@@ -16,7 +16,7 @@ _LONG_NAMES = b"//"
 _LONG_NAME = re.compile(rb"/(\d+)(?::(\d+))?")
 
 
-class Member(NamedTuple):
+class ArchiveMember(NamedTuple):
     name: str
     start: int
     size: int
@@ -49,7 +49,7 @@ class Archive:
     def has_index(self) -> bool:
         return bool(self._index)
 
-    def members(self, damage: Optional[List[str]] = None) -> Iterator[Member]:
+    def members(self, damage: Optional[List[str]] = None) -> Iterator[ArchiveMember]:
         """With `damage`, a broken header is noted there, and the next sound one is sought."""
         offset = self._first
         while offset < len(self.data):
@@ -65,7 +65,7 @@ class Archive:
                 yield member
                 offset = member.start + (0 if self.is_thin else member.size + member.size % 2)
 
-    def member_at(self, offset: int) -> Member:
+    def member_at(self, offset: int) -> ArchiveMember:
         name, start, size = self._header(offset)
         reference = _LONG_NAME.match(name)
         if reference:
@@ -74,9 +74,11 @@ class Archive:
         if b"\0" in name:
             raise damaged(self.path, f"the name of the member at offset {offset} holds a NUL")
         inner = reference.group(2) if reference and self.is_thin else None
-        return Member(os.fsdecode(name.rstrip(b"/")), start, size, int(inner) if inner else None)
+        return ArchiveMember(
+            os.fsdecode(name.rstrip(b"/")), start, size, int(inner) if inner else None
+        )
 
-    def open(self, member: Member) -> Tuple[str, memoryview]:
+    def open(self, member: ArchiveMember) -> Tuple[str, memoryview]:
         """The member's name and contents."""
         if not self.is_thin:
             return member.name, self._slice(member.start, member.size, f"member {member.name}")

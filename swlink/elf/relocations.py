@@ -42,20 +42,20 @@ class Relocations(NamedTuple):
 
     def calls(self, number: int) -> List[int]:
         """The instructions that call the symbol of a row."""
-        found = [self.offsets[number]] if self.kinds[number] in BRANCHES else []
+        call_sites = [self.offsets[number]] if self.kinds[number] in BRANCHES else []
         for use in range(number + 1, len(self.kinds)) if self.kinds[number] == LITERAL else ():
             if self.kinds[use] != LITUSE:
                 break
-            found += [self.offsets[use]] if self.addends[use] in LITUSE_CALLS else []
-        return found
+            call_sites += [self.offsets[use]] if self.addends[use] in LITUSE_CALLS else []
+        return call_sites
 
 
 def relocation_sections(elf: Elf) -> Dict[int, List[Section]]:
     """By the number of the section that they apply to."""
-    found: Dict[int, List[Section]] = {}
+    by_section: Dict[int, List[Section]] = {}
     for section in elf.of_kind(SHT_RELA):
-        found.setdefault(elf.section_at(section.info).number, []).append(section)
-    return found
+        by_section.setdefault(elf.section_at(section.info).number, []).append(section)
+    return by_section
 
 
 def read_relocations(elf: Elf, section: Section) -> Relocations:
@@ -80,8 +80,8 @@ def self_relative(elf: Elf) -> Iterator[int]:
     for number, tables in relocation_sections(elf).items():
         section = elf.sections[number]
         for table in tables if section.is_read_only_data and section.name != ".eh_frame" else ():
-            found = read_relocations(elf, table)
-            yield from (at for at, kind in zip(found.offsets, found.kinds) if kind > GPREL32)
+            rows = read_relocations(elf, table)
+            yield from (at for at, kind in zip(rows.offsets, rows.kinds) if kind > GPREL32)
 
 
 def relocations_naming(
@@ -95,11 +95,11 @@ def relocations_naming(
         for table in tables:
             if table.flags & SHF_ALLOC:  # the dynamic linker's, with other symbol indices
                 continue
-            found = read_relocations(elf, table)
+            columns = read_relocations(elf, table)
             rows: List[int] = []
             # Few do, and a set rules out a whole block of rows much faster than each row.
-            for start in range(0, len(found.symbols), _ROWS_AT_ONCE):
-                block = found.symbols[start : start + _ROWS_AT_ONCE]
+            for start in range(0, len(columns.symbols), _ROWS_AT_ONCE):
+                block = columns.symbols[start : start + _ROWS_AT_ONCE]
                 if not symbols.isdisjoint(block):
                     rows += (row for row, named in enumerate(block, start) if named in symbols)
-            yield section, found, rows
+            yield section, columns, rows

@@ -81,16 +81,16 @@ def landing_pads(elf: Elf, code: range) -> Optional[List[Pad]]:
 
 def _spellings(reader: _Reader) -> Tuple[int, int]:
     """How a CIE's functions spell their start, and the address of their table of handlers."""
-    augmentation, found = reader.text(), {"R": 0, "L": _OMITTED}
+    augmentation, encodings = reader.text(), {"R": 0, "L": _OMITTED}
     if b"L" in augmentation:
         # The two alignments, the return register, and the length of what follows.
         for _ in range(4):
             reader.number()
         for letter in augmentation[1:].decode():
-            found[letter] = reader.byte() if letter in "PLR" else 0
+            encodings[letter] = reader.byte() if letter in "PLR" else 0
             if letter == "P":
-                reader.position += 4 if found[letter] & 7 == _FOUR_BYTES else 8
-    return found["R"], found["L"]
+                reader.position += 4 if encodings[letter] & 7 == _FOUR_BYTES else 8
+    return encodings["R"], encodings["L"]
 
 
 def _pads(elf: Elf, start: int, table: int) -> List[Pad]:

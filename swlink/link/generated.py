@@ -1,4 +1,4 @@
-"""Source files that swlink writes for the slave compiler."""
+"""GeneratedFile files that swlink writes for the slave compiler."""
 
 import os
 from typing import Iterator, NamedTuple, Optional, Sequence, Tuple
@@ -12,7 +12,7 @@ from swlink.names.launches import (
     SIGNED,
     UNSIGNED,
     VOID,
-    Field,
+    PackedArgument,
     proxy_fields,
 )
 
@@ -38,23 +38,23 @@ void {name}(void *host_pack) {{
 """
 
 
-class Source(NamedTuple):
+class GeneratedFile(NamedTuple):
     name: str
     text: str
     flags: Tuple[str, ...] = ()
 
 
-def c_source(name: str, body: str, flags: Tuple[str, ...] = ()) -> Source:
+def c_source(name: str, body: str, flags: Tuple[str, ...] = ()) -> GeneratedFile:
     # sw5gcc writes no file symbol, and an old ld would then record the object's temporary path.
-    return Source(name, f'__asm__(".file \\"{name}\\"");\n{body}', flags)
+    return GeneratedFile(name, f'__asm__(".file \\"{name}\\"");\n{body}', flags)
 
 
-def table_source(slots: int) -> Source:
+def table_source(slots: int) -> GeneratedFile:
     section = '__attribute__((section(".ldm")))'
     return c_source("got1.c", f"long {TABLE_SYMBOL}[{slots}] {section} = {{0}};\n")
 
 
-def proxy_source(symbols: Sequence[str], copy_pack: Optional[str], line: LinkLine) -> Source:
+def proxy_source(symbols: Sequence[str], copy_pack: Optional[str], line: LinkLine) -> GeneratedFile:
     """In C, so that the slave compiler settles the calling convention."""
     proxies = "".join(map(_proxy, symbols))
     if not copy_pack:
@@ -87,7 +87,7 @@ def _proxy(symbol: str) -> str:
     )
 
 
-def _c_type(field: Field) -> str:
+def _c_type(field: PackedArgument) -> str:
     if field.kind in (SIGNED, UNSIGNED):
         width = {1: "char", 2: "short", 4: "int"}.get(field.size, "long")
         return f"{'signed' if field.kind == SIGNED else 'unsigned'} {width}"

@@ -1,20 +1,19 @@
 """The user's slave compiler and its helpers: probing, generated objects, strip and c++filt."""
 
 import os
-import shlex
 import shutil
 from contextlib import contextmanager
 from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.elf.image import SHF_EXECINSTR, Elf
-from swlink.link.generated import Source, table_source
+from swlink.link.generated import GeneratedFile, table_source
 from swlink.link.request import Request
 from swlink.opcodes.model import Model
 from swlink.opcodes.probe import first_source, probe
 from swlink.opcodes.store import load_model, recorded_models
-from swlink.system.errors import SwlinkError, UsageError
+from swlink.system.errors import SwlinkError
 from swlink.system.files import explained, read_file, scratch_folder
-from swlink.system.process import Child, Runner
+from swlink.system.process import Child, Runner, command_words
 
 Command = Tuple[str, ...]
 _NO_COMPILER = "no slave compiler is on PATH"
@@ -30,13 +29,7 @@ class Compiled(NamedTuple):
 
 def slave_compilers(slave_cc: Optional[str], driver: Sequence[str] = ()) -> List[Command]:
     if slave_cc is not None:
-        try:
-            words = [slave_cc] if shutil.which(slave_cc) else shlex.split(slave_cc)
-        except ValueError as error:
-            raise UsageError(f"--slave-cc {slave_cc}: {error}") from None
-        if not words or not shutil.which(words[0]):
-            raise SwlinkError(f"--slave-cc {slave_cc}: no such program; check its name and PATH")
-        return [tuple(words)]
+        return [tuple(command_words("--slave-cc", slave_cc))]
     names = ["sw5gcc", "swgcc"]
     if driver and os.path.basename(driver[-1]).startswith(("swg", "sw9")):
         names.reverse()
@@ -71,18 +64,18 @@ class Toolchain:
         self._driver = tuple(driver)
         self._runner = runner
         self._scratch = os.path.join(os.curdir, scratch)  # so that no path looks like an option
-        self._started: Dict[Tuple[Command, Source], Tuple[Child, str]] = {}
-        self._objects: Dict[Tuple[Command, Source], Compiled] = {}
+        self._started: Dict[Tuple[Command, GeneratedFile], Tuple[Child, str]] = {}
+        self._objects: Dict[Tuple[Command, GeneratedFile], Compiled] = {}
         self._probed: Dict[Command, Optional[Model]] = {}
 
-    def start(self, source: Source) -> None:
+    def start(self, source: GeneratedFile) -> None:
         """So that the compiler runs while other work is done."""
         if self._compilers:
             self._start(self._compilers[0], source)
 
     def start_probe(self) -> None:
         if not self.forced_model:
-            self.start(Source("probe.s", first_source()))
+            self.start(GeneratedFile("probe.s", first_source()))
 
     def probed_models(self) -> Iterator[Model]:
         for compiler in self._compilers:
@@ -111,7 +104,7 @@ class Toolchain:
         if not probe_first:
             yield from self.probed_models()
 
-    def compile(self, source: Source) -> Compiled:
+    def compile(self, source: GeneratedFile) -> Compiled:
         """By the first compiler that takes it."""
         done = Compiled(None, _NO_COMPILER)
         for compiler in self._compilers:
@@ -135,7 +128,7 @@ class Toolchain:
         return probe(lambda text: self._assemble(compiler, text))
 
     def _assemble(self, compiler: Command, text: str) -> Optional[List[int]]:
-        path = self._compile(compiler, Source("probe.s", text)).path
+        path = self._compile(compiler, GeneratedFile("probe.s", text)).path
         if not path:
             return None
         try:
@@ -145,7 +138,7 @@ class Toolchain:
         except SwlinkError:
             return None
 
-    def _start(self, compiler: Command, source: Source) -> None:
+    def _start(self, compiler: Command, source: GeneratedFile) -> None:
         if (compiler, source) not in self._started:
             # The name stays the same, since the compiler records it in the object.
             path = os.path.join(self._scratch, f"compile-{len(self._started) + 1}", source.name)
@@ -156,7 +149,7 @@ class Toolchain:
             child = self._runner.start(compile_command(compiler, path, source.flags))
             self._started[compiler, source] = child, _object_of(path)
 
-    def _compile(self, compiler: Command, source: Source) -> Compiled:
+    def _compile(self, compiler: Command, source: GeneratedFile) -> Compiled:
         if (compiler, source) not in self._objects:
             self._start(compiler, source)
             child, path = self._started[compiler, source]

@@ -168,12 +168,12 @@ def _nearest(wanted: str, signatures: Dict[str, str], is_cxx: bool) -> str:
         if name == own_name or is_c != is_cxx:
             shown = f'extern "C" {signature}' if is_c and is_cxx else signature
             by_name.setdefault(name, []).append(shown)
-    found = [
+    closest = [
         signature
         for name in difflib.get_close_matches(own_name, by_name, cutoff=0.7 if is_cxx else 0.85)
         for signature in difflib.get_close_matches(wanted, set(by_name[name]), cutoff=0)
     ]
-    nearest = "; the nearest: " + "; ".join(found[:3]) if found else ""
+    nearest = "; the nearest: " + "; ".join(closest[:3]) if closest else ""
     return nearest if own_name in by_name else f"{nearest}; {_WHERE_IS_IT}"
 
 

@@ -23,7 +23,7 @@ _STYLES = {
 }
 
 
-class Field(NamedTuple):
+class PackedArgument(NamedTuple):
     kind: int
     alignment: int
     size: int
@@ -33,7 +33,7 @@ class Launch(NamedTuple):
     # Mangled, and spelled alike on the two sides.
     kernel_type: str
     # The result, then the parameters.
-    fields: Tuple[Field, ...]
+    fields: Tuple[PackedArgument, ...]
 
     @property
     def proxy(self) -> Optional[str]:
@@ -55,7 +55,7 @@ def launched_type(demangled: str) -> str:
     return match.group(1) if match else ""
 
 
-def proxy_fields(symbol: str) -> Tuple[Field, ...]:
+def proxy_fields(symbol: str) -> Tuple[PackedArgument, ...]:
     return _fields(symbol[len(PROXY_PREFIX) :].split("_"))
 
 
@@ -76,5 +76,7 @@ def is_launch_code(symbol: str) -> bool:
     return symbol.startswith((PROXY_PREFIX, "slave__ZN6swlink"))
 
 
-def _fields(codes: Iterable[str]) -> Tuple[Field, ...]:
-    return tuple(Field(code & 15, code >> 4 & 0xFFF, code >> 16) for code in map(int, codes))
+def _fields(codes: Iterable[str]) -> Tuple[PackedArgument, ...]:
+    return tuple(
+        PackedArgument(code & 15, code >> 4 & 0xFFF, code >> 16) for code in map(int, codes)
+    )

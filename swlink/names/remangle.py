@@ -42,21 +42,21 @@ def find_kernels(
     wanted: Iterable[str], defined: Collection[str], demangler: Demangler
 ) -> Dict[str, List[str]]:
     """For each host name that has any, the slave symbols that it can mean, the best first."""
-    found: Dict[str, List[str]] = {}
+    kernels: Dict[str, List[str]] = {}
     shifted = []
     for name in filter(is_host_name_of_kernel, wanted):
         leading = _leading_components(name)
         spellings = [PREFIX + spelling for spelling in _spellings(name, leading)]
-        found[name] = [spelling for spelling in spellings if spelling in defined]
-        if not found[name]:
+        kernels[name] = [spelling for spelling in spellings if spelling in defined]
+        if not kernels[name]:
             shifted.append(name)
     if shifted:
-        found.update(_match_demangled(shifted, defined, demangler))
-    for name, symbols in found.items():
+        kernels.update(_match_demangled(shifted, defined, demangler))
+    for name, symbols in kernels.items():
         # The slave side may call its function slave_add too.
         if PREFIX + name in defined and (symbols or _own_components([name], demangler)[name]):
             symbols.append(PREFIX + name)
-    return {name: symbols for name, symbols in found.items() if symbols}
+    return {name: symbols for name, symbols in kernels.items() if symbols}
 
 
 def unprefixed(names: List[str], demangler: Demangler) -> Dict[str, List[str]]:
@@ -163,7 +163,7 @@ def _match_demangled(
     for candidate in candidates:
         by_signature.setdefault(signature[candidate], []).append(candidate)
 
-    found = {}
+    matched = {}
     for name in names:
         matches: List[str] = []
         for spelling in spellings[name]:
@@ -173,8 +173,8 @@ def _match_demangled(
             )
             same = by_signature.get(signature[spelling]) or by_signature.get(types_kept, [])
             matches += [it for it in same if it != name and _marks(it) == _marks(spelling)]
-        found[name] = [PREFIX + match for match in dict.fromkeys(matches)]
-    return found
+        matched[name] = [PREFIX + match for match in dict.fromkeys(matches)]
+    return matched
 
 
 def _marks(mangled: str) -> Set[str]:

@@ -27,14 +27,14 @@ class Decoded(Dict[int, Instruction]):
     def _rows(self) -> List[List[Row]]:
         """By a word's top byte."""
         by_mask: Dict[Tuple[int, int], List[int]] = {}
-        found: List[List[Row]] = [[] for _ in range(256)]
+        by_top_byte: List[List[Row]] = [[] for _ in range(256)]
         for row in self._table.rows:
             mask, code = key = row.mask >> 24, row.code >> 24
             if key not in by_mask:
                 by_mask[key] = [top for top in range(256) if top & mask == code]
             for top in by_mask[key]:
-                found[top].append(row)
-        return found
+                by_top_byte[top].append(row)
+        return by_top_byte
 
     @lazy
     def shape_masks(self) -> List[int]:
@@ -93,8 +93,10 @@ class Machine:
         if not number:
             return None
         word = number.write(word, displacement) | self.model.ldl.fields["rb"].bits(ZERO)
-        found = self.decoded[word]
-        return word if (found.base, found.displacement) == (ZERO, displacement) else None
+        instruction = self.decoded[word]
+        return (
+            word if (instruction.base, instruction.displacement) == (ZERO, displacement) else None
+        )
 
     def contradiction(self, model: Model) -> Optional[str]:
         """The first instruction that a rewrite needs and that `model` spells otherwise."""
@@ -106,32 +108,38 @@ class Machine:
         for name, (operands, *wanted) in samples.items():
             form = model.formats.get(name)
             if form:
-                found = self.decoded[form.encode(**operands)] if form.holds(**operands) else None
-                if not found or [found.kind, found.result, found.base] != wanted:
+                decoded = self.decoded[form.encode(**operands)] if form.holds(**operands) else None
+                if not decoded or [decoded.kind, decoded.result, decoded.base] != wanted:
                     return name
-                if found.displacement != operands.get("offset", 0):
+                if decoded.displacement != operands.get("offset", 0):
                     return name
         return None
 
     def disassemble(self, word: int, address: int) -> str:
-        found, row = self.decoded[word], self.decoded.row(word)
-        if found.kind == kinds.OPAQUE:
+        instruction, row = self.decoded[word], self.decoded.row(word)
+        if instruction.kind == kinds.OPAQUE:
             return f".word {word:#010x}"
-        if found.kind == kinds.NOP:
-            return found.name
-        if found.kind in (kinds.JUMP, kinds.RETURN):
-            return f"{found.name} ${found.result}, (${found.base})"
+        if instruction.kind == kinds.NOP:
+            return instruction.name
+        if instruction.kind in (kinds.JUMP, kinds.RETURN):
+            return f"{instruction.name} ${instruction.result}, (${instruction.base})"
         if row.does in _DISPLACED_BRANCHES:
-            register = found.first if found.kind == kinds.CONDITIONAL else found.result
-            return f"{found.name} ${register}, {found.target(address):#x}"
+            register = (
+                instruction.first if instruction.kind == kinds.CONDITIONAL else instruction.result
+            )
+            return f"{instruction.name} ${register}, {instruction.target(address):#x}"
         if row.does in _DISPLACED:
-            register = found.first if found.kind == kinds.STORE else found.result
-            number = found.displacement >> 16 if found.is_upper_half else found.displacement
-            return f"{found.name} ${register}, {number}(${found.base})"
+            register = instruction.first if instruction.kind == kinds.STORE else instruction.result
+            number = (
+                instruction.displacement >> 16
+                if instruction.is_upper_half
+                else instruction.displacement
+            )
+            return f"{instruction.name} ${register}, {number}(${instruction.base})"
         operands = (
             f"{'$' if it.is_register else ''}{it.read(word)}" for it in (*row.reads, *row.writes)
         )
-        return f"{found.name} {', '.join(operands)}".rstrip()
+        return f"{instruction.name} {', '.join(operands)}".rstrip()
 
 
 @lru_cache(maxsize=None)

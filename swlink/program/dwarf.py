@@ -38,10 +38,10 @@ class Debug:
 
     @lazy
     def units(self) -> List[Any]:
-        found: List[Any] = []
+        readable: List[Any] = []
         if self.dwarf:
-            self.unless_damaged(lambda: found.extend(self.dwarf.iter_CUs()))
-        return found
+            self.unless_damaged(lambda: readable.extend(self.dwarf.iter_CUs()))
+        return readable
 
     @lazy
     def ranges(self) -> Dict[int, List[range]]:
@@ -94,12 +94,12 @@ class Debug:
 
     def lines(self, addresses: Iterable[int]) -> Dict[int, str]:
         """Each as "file:line"."""
-        wanted, found = sorted(set(addresses)), {}
+        wanted, places = sorted(set(addresses)), {}
         for unit in self.units_holding(wanted):
             for start, stop, place in self._rows(unit):
                 for address in wanted[bisect_left(wanted, start) : bisect_left(wanted, stop)]:
-                    found[address] = place
-        return found
+                    places[address] = place
+        return places
 
     def _open(self) -> Any:
         from elftools.elf.elffile import ELFFile
@@ -128,15 +128,15 @@ class Debug:
 
     def _read_ranges(self) -> Dict[int, List[range]]:
         """To the end of each list: pyelftools stops at the zeros that dropped code leaves."""
-        section, found, offset = self.dwarf.debug_aranges_sec, {}, 0
+        section, ranges, offset = self.dwarf.debug_aranges_sec, {}, 0
         data = section.stream.getvalue() if section else b""
         while offset + 16 <= len(data):
             length, _, unit = struct.unpack_from("<IHI", data, offset)
             pairs = data[offset + 16 : offset + 4 + length]
             rows = struct.iter_unpack("<QQ", pairs[: len(pairs) & ~15])
-            found[unit] = [range(start, start + size) for start, size in rows if start]
+            ranges[unit] = [range(start, start + size) for start, size in rows if start]
             offset += 4 + length
-        return found
+        return ranges
 
     def _rows(self, unit: Any) -> List[Tuple[int, int, str]]:
         if unit.cu_offset not in self._lines:

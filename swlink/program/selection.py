@@ -19,19 +19,19 @@ class Matches(NamedTuple):
 
 def match(patterns: Sequence[str], symbols: Iterable[str]) -> Matches:
     spellings = _spellings(set(symbols)) if patterns else {}
-    found = Matches(set(), [])
+    matches = Matches(set(), [])
     for pattern in patterns:
         # A signature may hold a `*` or a `[`, so the exact spelling comes first.
         matching = [pattern] if pattern in spellings else []
         matching = matching or [it for it in spellings if fnmatchcase(it, pattern)]
-        found.symbols.update(*map(spellings.__getitem__, matching))
+        matches.symbols.update(*map(spellings.__getitem__, matching))
         if not matching:
-            found.unknown.append(pattern)
-    return found
+            matches.unknown.append(pattern)
+    return matches
 
 
 def _spellings(symbols: Set[str]) -> Dict[str, Set[str]]:
-    found: Dict[str, Set[str]] = {}
+    by_spelling: Dict[str, Set[str]] = {}
     # A .cold or .constprop part goes with its function.
     whole = {symbol: symbol.partition(".")[0] or symbol for symbol in symbols}
     signatures = demangle(whole.values())
@@ -42,8 +42,8 @@ def _spellings(symbols: Set[str]) -> Dict[str, Set[str]]:
         spelled = (symbol, without_prefix(symbol), without_prefix(name), signatures[name], full)
         for spelling in (*spelled, "::".join(parts), parts[-1]):
             for prefix in ("", PREFIX):
-                found.setdefault(prefix + spelling, set()).add(symbol)
-    return found
+                by_spelling.setdefault(prefix + spelling, set()).add(symbol)
+    return by_spelling
 
 
 class Scope(NamedTuple):
@@ -62,8 +62,8 @@ def scope(program: Program, only: Sequence[str], skip: Sequence[str]) -> Scope:
     chosen, skipped = match(only, functions), match(skip, functions)
     warnings = [
         f"{option} {pattern}: no slave function has that name; see `swlink report`"
-        for option, found in (("--only", chosen), ("--skip", skipped))
-        for pattern in found.unknown
+        for option, matches in (("--only", chosen), ("--skip", skipped))
+        for pattern in matches.unknown
     ]
     allowed = (chosen.symbols if only else functions) - skipped.symbols
     return Scope(lambda addresses: [it for it in addresses if name(it) not in allowed], warnings)
@@ -72,11 +72,11 @@ def scope(program: Program, only: Sequence[str], skip: Sequence[str]) -> Scope:
 def declared(program: Program, needs: Sequence[StatedSize]) -> Dict[int, int]:
     """The size that is stated for each function, by its address."""
     addresses = program.function_addresses if needs else {}
-    found = {}
+    sizes = {}
     for need in needs:
         for symbol in match([need.name], addresses).symbols:
-            found.update(dict.fromkeys(addresses[symbol], need.size))
-    return found
+            sizes.update(dict.fromkeys(addresses[symbol], need.size))
+    return sizes
 
 
 def require_known(option: str, patterns: Sequence[str], noun: str, symbols: Iterable[str]) -> None:

@@ -17,7 +17,7 @@ from swlink.report.style import COLUMN_WIDTH, PLAIN, Line, View, clipped, first_
 _ROWS, _GIVER_WIDTH = 8, 48
 
 
-class _Row(NamedTuple):
+class _AccessRow(NamedTuple):
     """The accesses that agree in all this share one."""
 
     what: str
@@ -37,7 +37,7 @@ class AccessTable:
         proved = [access for access in accesses if access.memory == MAIN]
         yield PLAIN, f"  main-memory accesses: {len(proved) or 'none'}"
         libraries = self._libraries(kernel, accesses) if kernel and not self._view.unfolds else {}
-        rows: Dict[_Row, List[MainAccess]] = {}
+        rows: Dict[_AccessRow, List[MainAccess]] = {}
         for access in accesses if self._view.unfolds else proved:
             library = libraries.get(self._facts.routines.holding(access.address).entry)
             row = self._library_row(library) if library else self._row(access)
@@ -54,7 +54,7 @@ class AccessTable:
             listing = "`?` marks them" if self._view.unfolds else "--all lists them"
             yield PLAIN, f"  {unknown} more could not be proved local; {listing}"
 
-    def _row(self, access: MainAccess) -> _Row:
+    def _row(self, access: MainAccess) -> _AccessRow:
         what = "store" if access.is_store else "load"
         if access.memory != MAIN:
             what += "?"
@@ -63,13 +63,17 @@ class AccessTable:
             origin += f", from {clipped(access.origin.giver, _GIVER_WIDTH)}"
         place = os.path.basename(self._sources.get(access.address, ""))
         function = plain_name(self._program.labels.function(access.address))
-        return _Row(what, origin, place or clipped(function, COLUMN_WIDTH), access.usage.loop_depth)
+        return _AccessRow(
+            what, origin, place or clipped(function, COLUMN_WIDTH), access.usage.loop_depth
+        )
 
-    def _library_row(self, entry: int) -> _Row:
+    def _library_row(self, entry: int) -> _AccessRow:
         symbol = self._program.labels.function(entry)
-        return _Row("", f"inside {PROXY_TITLE if is_launch_code(symbol) else plain_name(symbol)}")
+        return _AccessRow(
+            "", f"inside {PROXY_TITLE if is_launch_code(symbol) else plain_name(symbol)}"
+        )
 
-    def _cells(self, row: _Row, same: List[MainAccess]) -> List[str]:
+    def _cells(self, row: _AccessRow, same: List[MainAccess]) -> List[str]:
         address, place = same[0].address, row.place
         function = self._program.code.function_at(address)
         if place and function and address not in self._sources:
@@ -111,7 +115,7 @@ def _deepest(accesses: List[MainAccess]) -> int:
     return max(access.usage.loop_depth for access in accesses)
 
 
-def _rank(item: Tuple[_Row, List[MainAccess]]) -> Tuple[object, ...]:
+def _rank(item: Tuple[_AccessRow, List[MainAccess]]) -> Tuple[object, ...]:
     """The proved ones, then the unknown, then the libraries'; and among those the hottest."""
     row, same = item
     file, _, line = row.place.rpartition(":")

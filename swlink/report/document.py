@@ -74,7 +74,7 @@ def document(report: Report) -> Entry:
     entry = outline(report)
     entry.update(kernels=[], frames={}, accesses=[], pointer_accesses=[], transfers=[])
     if report.study:
-        entry.update(_Entries(report, report.study).of_the_kernels())
+        entry.update(_KernelEntries(report, report.study).of_the_kernels())
     if report.file.kind in (OBJECT, ARCHIVE):
         entry["functions"] = function_entries(report)
     failures: Dict[Finding, Finding] = {}
@@ -112,7 +112,7 @@ def function_entries(report: Report) -> List[Entry]:
     return entries
 
 
-class _Entries:
+class _KernelEntries:
     def __init__(self, report: Report, study: Study) -> None:
         self._report, self._study, self._labels = report, study, study.program.labels
         self._readable = demangle({self._labels.function(it.address) for it in report.accesses})

@@ -4,8 +4,8 @@ from typing import Callable, Iterator, List, NamedTuple, Optional, Set
 
 from swlink.opcodes.runtime import stack_margin
 from swlink.selftest.jobs import CORES, Answer, Values
-from swlink.selftest.rows import FAILED, NOT_CHECKED, OK, Row
-from swlink.selftest.toolchain import DO_NOT_PATCH, TYPED, Layout, Mode
+from swlink.selftest.rows import FAILED, NOT_CHECKED, OK, Result
+from swlink.selftest.toolchain import DO_NOT_PATCH, TYPED, Mode, PlainFacts
 from swlink.selftest.workshop import MARKER
 from swlink.system.console import first_few
 
@@ -22,62 +22,64 @@ class _Check(NamedTuple):
     name: str
     # The part of the plain program's answer that it reads.
     part: str
-    judge: Callable[[Values, Layout], Row]
+    judge: Callable[[Values, PlainFacts], Result]
 
 
-def _judge_margin(cores: Values, layout: Layout) -> Row:
+def _judge_margin(cores: Values, layout: PlainFacts) -> Result:
     frames = [frame for frame, *_ in cores]
     if max(frames) >= layout.capacity:
         fix = "add -b to bsub; on the Pro, pass the job's --cache-size and --ldm-share-size"
-        return Row(
+        return Result(
             _MARGIN, NOT_CHECKED, f"a kernel's frame is at {max(frames):#x}, past the LDM; {fix}"
         )
     taken = layout.capacity - min(frames)
     seen = f"{taken} bytes below a kernel, and swlink keeps {stack_margin()}"
     if taken > stack_margin():
         size = layout.capacity - taken + stack_margin()
-        return Row(_MARGIN, FAILED, f"{seen}; pass --ldm-size {size} to swlink here")
-    return Row(_MARGIN, OK, seen)
+        return Result(_MARGIN, FAILED, f"{seen}; pass --ldm-size {size} to swlink here")
+    return Result(_MARGIN, OK, seen)
 
 
-def _judge_depth(cores: Values, layout: Layout) -> Row:
+def _judge_depth(cores: Values, layout: PlainFacts) -> Result:
     depth = max(depth for _, depth, *_ in cores)
     if layout.stack_bound is None:
-        return Row(_DEPTH, FAILED, "swlink finds no bound for a plain kernel; expect doubts here")
+        return Result(
+            _DEPTH, FAILED, "swlink finds no bound for a plain kernel; expect doubts here"
+        )
     seen = f"{depth} bytes were used, and the bound is {layout.stack_bound}"
     if not _LEAST_DEPTH <= depth <= layout.stack_bound:
-        return Row(_DEPTH, FAILED, f"{seen}; {_NO_FITS}")
-    return Row(_DEPTH, OK, seen)
+        return Result(_DEPTH, FAILED, f"{seen}; {_NO_FITS}")
+    return Result(_DEPTH, OK, seen)
 
 
-def _judge_address(cores: Values, layout: Layout) -> Row:
+def _judge_address(cores: Values, layout: PlainFacts) -> Result:
     """A compiler may name it from 0, or by its place in the image that the loader copies."""
     for core, (address, word, *_) in enumerate(cores):
         if address not in (layout.marker, layout.base + layout.marker):
             seen = f"core {core} has it at {address:#x}, and the report at {layout.marker:#x}"
-            return Row(_ADDRESS, FAILED, f"{seen}; {DO_NOT_PATCH}, or give the right --ldm-base")
+            return Result(_ADDRESS, FAILED, f"{seen}; {DO_NOT_PATCH}, or give the right --ldm-base")
         if word != MARKER:
             seen = f"core {core} does not find its value at {layout.marker:#x}"
-            return Row(_ADDRESS, FAILED, f"{seen}; {DO_NOT_PATCH}, or give the right --ldm-base")
-    return Row(_ADDRESS, OK, f"{layout.marker:#x}, as the report says")
+            return Result(_ADDRESS, FAILED, f"{seen}; {DO_NOT_PATCH}, or give the right --ldm-base")
+    return Result(_ADDRESS, OK, f"{layout.marker:#x}, as the report says")
 
 
-def _judge_table(cores: Values, layout: Layout) -> Row:
+def _judge_table(cores: Values, layout: PlainFacts) -> Result:
     if not any(layout.slots):
-        return Row(_TABLE, NOT_CHECKED, "the link made no table")
+        return Result(_TABLE, NOT_CHECKED, "the link made no table")
     expected = sum(number * slot for number, slot in enumerate(layout.slots, 1))
     wrong = [core for core, (_, _, total, _) in enumerate(cores) if total != expected]
     if wrong:
-        return Row(_TABLE, FAILED, f"it is missing on {_cores(wrong)}; {DO_NOT_PATCH}")
-    return Row(_TABLE, OK, f"all {CORES} have its contents")
+        return Result(_TABLE, FAILED, f"it is missing on {_cores(wrong)}; {DO_NOT_PATCH}")
+    return Result(_TABLE, OK, f"all {CORES} have its contents")
 
 
-def _judge_typed(cores: Values, _: Layout) -> Row:
+def _judge_typed(cores: Values, _: PlainFacts) -> Result:
     wrong = [core for core, arguments in enumerate(cores) if arguments != _TYPED_ARGUMENTS]
     if wrong:
         fix = "do not use tuple_spawn.hpp here"
-        return Row(TYPED, FAILED, f"the arguments are wrong on {_cores(wrong)}; {fix}")
-    return Row(TYPED, OK, "the C++ name is found, and every core gets the arguments")
+        return Result(TYPED, FAILED, f"the arguments are wrong on {_cores(wrong)}; {fix}")
+    return Result(TYPED, OK, "the C++ name is found, and every core gets the arguments")
 
 
 # In the order in which the program prints their parts.
@@ -91,41 +93,41 @@ _CHECKS = [
 PLAIN_ROWS = [JOB, *(check.name for check in _CHECKS)]
 
 
-def judge_plain(answer: Answer, layout: Layout) -> Iterator[Row]:
+def judge_plain(answer: Answer, layout: PlainFacts) -> Iterator[Result]:
     """The first part with no answer has failed. It hides those after it."""
     failed_part = next((it for it in ("work", "calls") if not answer.values(it)), None)
     if failed_part:
         fix = "--run must wait for the job, show its output, and give it 64 cores"
-        yield Row(JOB, FAILED, f"the unpatched program: {answer.why_not(failed_part)}; {fix}")
+        yield Result(JOB, FAILED, f"the unpatched program: {answer.why_not(failed_part)}; {fix}")
     else:
-        yield Row(JOB, OK, f"the unpatched program runs on {CORES} cores")
+        yield Result(JOB, OK, f"the unpatched program runs on {CORES} cores")
     for name, part, judge in _CHECKS:
         cores = answer.values(part)
         if cores:
             yield judge(cores, layout)
         elif failed_part in (None, part):
             failed_part = part
-            yield Row(name, FAILED, f"{answer.why_not(part)}; {DO_NOT_PATCH}")
+            yield Result(name, FAILED, f"{answer.why_not(part)}; {DO_NOT_PATCH}")
         else:
-            yield Row(name, NOT_CHECKED, "the job did not get so far")
+            yield Result(name, NOT_CHECKED, "the job did not get so far")
 
 
-def judge_mode(mode: Mode, answer: Answer, plain: Answer, kinds: Set[str]) -> Row:
+def judge_mode(mode: Mode, answer: Answer, plain: Answer, kinds: Set[str]) -> Result:
     """`kinds` are the kinds of edit that its program has."""
     missing = next((part for part in ("work", "calls") if not answer.values(part)), None)
     if missing:
-        return Row(mode.title, FAILED, f"{answer.why_not(missing)}; {mode.otherwise}")
+        return Result(mode.title, FAILED, f"{answer.why_not(missing)}; {mode.otherwise}")
     pairs = enumerate(zip(_results(answer), _results(plain)))
     wrong = [core for core, (patched, unpatched) in pairs if patched != unpatched]
     if wrong:
-        return Row(mode.title, FAILED, f"wrong results on {_cores(wrong)}; {mode.otherwise}")
+        return Result(mode.title, FAILED, f"wrong results on {_cores(wrong)}; {mode.otherwise}")
     absent = [kind for kind in mode.kinds if kind not in kinds]
     if absent:
         cause = (
             f"the results agree, but the compiler gave no work for these edits: {first_few(absent)}"
         )
-        return Row(mode.title, NOT_CHECKED, cause)
-    return Row(mode.title, OK, "every core has the unpatched program's results")
+        return Result(mode.title, NOT_CHECKED, cause)
+    return Result(mode.title, OK, "every core has the unpatched program's results")
 
 
 def time_of_calls(title: str, answer: Answer) -> Optional[str]:

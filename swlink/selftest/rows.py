@@ -13,7 +13,7 @@ from swlink.system.console import ascii_safe
 OK, FAILED, NOT_CHECKED = "ok", "FAILED", "not checked"
 
 
-class Row(NamedTuple):
+class Result(NamedTuple):
     name: str
     status: str
     # What was seen, and what follows for the user.
@@ -24,7 +24,7 @@ class Row(NamedTuple):
         return ascii_safe(f"{self.status:11}  {self.name}: {self.text}")
 
 
-def for_a_bug_report(facts: List[str], rows: List[Row]) -> str:
+def for_a_bug_report(facts: List[str], rows: List[Result]) -> str:
     lines = [
         f"swlink {__version__}, Python {platform.python_version()}, {platform.machine()}",
         *facts,

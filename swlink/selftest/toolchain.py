@@ -7,7 +7,7 @@ from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Tu
 from swlink.elf import record as edits
 from swlink.elf.symbols import Symbols
 from swlink.elf.table import REACH, SLOT_BYTES, TABLE_SYMBOL
-from swlink.selftest.rows import FAILED, NOT_CHECKED, OK, Row
+from swlink.selftest.rows import FAILED, NOT_CHECKED, OK, Result
 from swlink.selftest.workshop import BuildFailure, Workshop, cpp_drivers
 from swlink.system.errors import SwlinkError
 from swlink.system.files import read_file
@@ -40,7 +40,7 @@ MODES = [
 ]
 
 
-class Layout(NamedTuple):
+class PlainFacts(NamedTuple):
     """Of the plain program, as the report has it. The addresses are the LDM's."""
 
     marker: int
@@ -52,20 +52,20 @@ class Layout(NamedTuple):
     stack_bound: Optional[int]
 
 
-_ANY_LAYOUT = Layout(marker=8, table=8, slots=[0], base=0, capacity=0, stack_bound=None)
+_ANY_LAYOUT = PlainFacts(marker=8, table=8, slots=[0], base=0, capacity=0, stack_bound=None)
 
 
 class Builder:
     def __init__(self, workshop: Workshop) -> None:
         self._shop, self._drivers = workshop, workshop.drivers
         self._line: List[str] = []
-        self.rows: List[Row] = []
+        self.rows: List[Result] = []
         # For a bug report.
         self.facts: List[str] = []
         # None if the plain program could not be built.
-        self.layout: Optional[Layout] = None
+        self.layout: Optional[PlainFacts] = None
         # For each row whose program is not worth a job, that row.
-        self.settled: Dict[str, Row] = {}
+        self.settled: Dict[str, Result] = {}
 
     def build(self) -> None:
         self._check("the probe", self._probe, DO_NOT_PATCH)
@@ -81,9 +81,9 @@ class Builder:
 
     def _check(self, name: str, check: Callable[[], str], otherwise: str) -> bool:
         try:
-            self.rows.append(Row(name, OK, check()))
+            self.rows.append(Result(name, OK, check()))
         except (BuildFailure, SwlinkError) as failure:
-            self.rows.append(Row(name, FAILED, f"{failure}; {otherwise}"))
+            self.rows.append(Result(name, FAILED, f"{failure}; {otherwise}"))
         return self.rows[-1].status == OK
 
     def _probe(self) -> str:
@@ -147,12 +147,12 @@ class Builder:
                 "verify", "--slave-cc", shown(self._drivers.slave), self._shop.path(mode.program)
             )
         except BuildFailure as failure:
-            self.settled[mode.title] = Row(mode.title, FAILED, f"{failure}; {mode.otherwise}")
+            self.settled[mode.title] = Result(mode.title, FAILED, f"{failure}; {mode.otherwise}")
             return
         idle = re.search(r"has no effect: (.*)|renamed only.*\((.*)\)", said)
         if idle:
             cause = f"it has no effect here: {idle.group(1) or idle.group(2)}"
-            self.settled[mode.title] = Row(mode.title, NOT_CHECKED, cause)
+            self.settled[mode.title] = Result(mode.title, NOT_CHECKED, cause)
 
     def _link_plain(self) -> str:
         """Its host is told addresses that only its link shows, so it is linked twice."""
@@ -162,7 +162,9 @@ class Builder:
             defines = ["TYPED"] if line != self._line else []
             guess = self._link_plain_once(line, defines, _ANY_LAYOUT)
         except BuildFailure as failure:
-            self.settled[TYPED] = Row(TYPED, FAILED, f"{failure}; do not use tuple_spawn.hpp here")
+            self.settled[TYPED] = Result(
+                TYPED, FAILED, f"{failure}; do not use tuple_spawn.hpp here"
+            )
             line, defines = self._line, []
             guess = self._link_plain_once(line, defines, _ANY_LAYOUT)
         layout = self._link_plain_once(line, defines, guess)
@@ -175,7 +177,9 @@ class Builder:
     def _with_typed_launch(self) -> List[str]:
         drivers = cpp_drivers(self._drivers)
         if not drivers:
-            self.settled[TYPED] = Row(TYPED, NOT_CHECKED, "there is no C++ driver beside the C one")
+            self.settled[TYPED] = Result(
+                TYPED, NOT_CHECKED, "there is no C++ driver beside the C one"
+            )
             return self._line
         return [
             *drivers.host,
@@ -184,22 +188,26 @@ class Builder:
             self._shop.compile(drivers.slave, "-mslave", "typed_slave.cpp"),
         ]
 
-    def _link_plain_once(self, line: List[str], defines: List[str], told: Layout) -> Layout:
+    def _link_plain_once(self, line: List[str], defines: List[str], told: PlainFacts) -> PlainFacts:
         shop = self._shop
         addresses = [f"MARKER_ADDRESS={told.marker}", f"TABLE_ADDRESS={told.table}"]
         addresses.append(f"TABLE_SLOTS={len(told.slots)}")
         shop.compile(self._drivers.host, "-mhost", "host.c", *addresses, *defines)
         shop.link(PLAIN, ["--only", "selftest_idle"], line)
-        report, elf = shop.report(PLAIN), shop.open(PLAIN)
-        marker, _ = _ldm_symbol(report, "selftest_marker")
-        table, size = _ldm_symbol(report, TABLE_SYMBOL)
-        symbols = Symbols(elf)
-        base = symbols.values[symbols.find("selftest_marker") or 0] - marker
-        starts = range(base + table, base + table + size, SLOT_BYTES)
-        slots = [elf.integer(start, SLOT_BYTES) or 0 for start in starts]
-        bounds = {kernel["demangled"]: kernel["stack_bytes"] for kernel in report["kernels"]}
-        capacity = report["ldm"]["capacity"]
-        return Layout(marker, table, slots, base, capacity, bounds.get("selftest_stack"))
+        return read_plain_facts(shop)
+
+
+def read_plain_facts(shop: Workshop) -> PlainFacts:
+    report, elf = shop.report(PLAIN), shop.open(PLAIN)
+    marker, _ = _ldm_symbol(report, "selftest_marker")
+    table, size = _ldm_symbol(report, TABLE_SYMBOL)
+    symbols = Symbols(elf)
+    base = symbols.values[symbols.find("selftest_marker") or 0] - marker
+    starts = range(base + table, base + table + size, SLOT_BYTES)
+    slots = [elf.integer(start, SLOT_BYTES) or 0 for start in starts]
+    bounds = {kernel["demangled"]: kernel["stack_bytes"] for kernel in report["kernels"]}
+    capacity = report["ldm"]["capacity"]
+    return PlainFacts(marker, table, slots, base, capacity, bounds.get("selftest_stack"))
 
 
 def _ldm_symbol(report: Any, name: str) -> Tuple[int, int]:

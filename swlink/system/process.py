@@ -3,14 +3,15 @@
 import os
 import select
 import shlex
+import shutil
 import signal
 import subprocess
 import time
 from contextlib import ExitStack, suppress
-from typing import NamedTuple, Optional, Sequence, Tuple
+from typing import List, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.system.console import say
-from swlink.system.errors import cannot_run
+from swlink.system.errors import SwlinkError, UsageError, cannot_run
 from swlink.system.signals import cleaning_up, signal_for_children, signals_held
 
 _GRACE_SECONDS = 2.0
@@ -32,6 +33,17 @@ class Finished(NamedTuple):
 
 def shown(command: Sequence[str]) -> str:
     return " ".join(map(shlex.quote, command))
+
+
+def command_words(option: str, line: str) -> List[str]:
+    """The value of an option that names a program. No shell sees it."""
+    try:
+        words = [line] if shutil.which(line) else shlex.split(line)
+    except ValueError as error:
+        raise UsageError(f"{option} {line}: {error}") from None
+    if not words or not shutil.which(words[0]):
+        raise SwlinkError(f"{option} {line}: no such program; check its name and PATH")
+    return words
 
 
 class Child:

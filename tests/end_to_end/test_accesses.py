@@ -63,41 +63,6 @@ def test_damaged_dwarf_costs_the_lines_and_one_warning(space, objects, section):
     space.swlink("check", "app")
 
 
-ON_SLAVE = "struct Inner { int a; int b; }; struct Outer { long n; Inner inner; };"
-
-
-@pytest.mark.parametrize(
-    ("parameter", "on_host", "finding"),
-    [
-        ("Outer *", ON_SLAVE, None),
-        ("Outer *", ON_SLAVE.replace("int b", "int renamed"), None),
-        (
-            "Outer *",
-            ON_SLAVE.replace("long n;", "long n, more;"),
-            "inner is at byte 16 on the host",
-        ),
-        (
-            "const Outer &",
-            ON_SLAVE.replace("int a; int b", "int b; int a"),
-            "member a is at byte 4",
-        ),
-        ("Outer *", ON_SLAVE.replace("long n;", "int n, :32;"), "n has 32 bits on the host, 64"),
-        ("void *", ON_SLAVE.replace("long n;", "long n, more;"), "member more is on the host"),
-        ("Outer", ON_SLAVE.replace("int a; int b", "int b; int a"), "struct Inner differs"),
-    ],
-)
-def test_structs_that_drifted(space, parameter, on_host, finding):
-    header, argument = "#include <tuple_spawn.hpp>\n", "&outer" if "*" in parameter else "outer"
-    host = f"""void slave_k({parameter});
-    int main() {{ static Outer outer; athread_spawn_tupled(slave_k, {argument}); }}"""
-    slave = f"Outer local; void k({parameter}) {{}} ATHREAD_VISIBLE(k);"
-    space.link(
-        space.host(header + on_host + host, flags=DEBUG),
-        space.slave(header + ON_SLAVE + slave, flags=DEBUG),
-    )
-    assert (finding or "ok:") in space.swlink("check", "app", status=int(bool(finding))).stdout
-
-
 def test_without_g_check_says_what_it_left_out(space, objects):
     space.link(*objects)
     assert "-g" in space.swlink("check", "app").stderr

@@ -22,6 +22,19 @@ def test_make(space, examples):
     assert Binary(space / "make/app").got_loads() == []
 
 
+def test_the_double_buffer_and_the_finding_of_the_readme(space, examples):
+    def link(name):
+        source, flags = space.read(f"tuning/{name}").decode(), ["-O2", "-g", "-Ituning"]
+        host = space.host(space.read("tuning/host.cpp").decode(), flags=flags)
+        return space.link(host, space.slave(source, name, flags), "-lm_slave")
+
+    link("fast.cpp")
+    expected = space.execute()
+    assert "warning" not in link("overlap.cpp").stderr and space.execute() == expected
+    warning = link("hasty.cpp").stderr.splitlines()[0]
+    assert "with no wait" in warning and warning in (ROOT / "README.md").read_text()
+
+
 def test_the_tuning_page(space, examples):
     """Its commands run as printed, and every line that it shows is in their output."""
     page = (ROOT / "docs/tuning.md").read_text()

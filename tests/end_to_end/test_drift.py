@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.cases import cases
 from tests.support.kernels import HEAD, HOST, build
 
 DRIFT = {
@@ -51,6 +52,22 @@ def test_drift_that_no_parameter_shows(space, use):
 )
 def test_drift_in_each_form_of_dwarf(space, flags):
     assert "struct P differs" in drift(space, "float x;", "int x;", flags=flags.split())
+
+
+@pytest.mark.parametrize("case", cases("drift"))
+def test_the_structs_of_a_typed_launch(space, case):
+    case.link(space)
+    if case.says("Fails"):
+        assert case.says("Fails") in space.swlink("check", "app", status=1).stdout
+    else:
+        assert "ok:" in space.swlink("check", "app", status=0).stdout
+
+
+def test_an_array_of_no_length_is_the_same_in_c_and_cpp(space):
+    struct = "struct P { long n; double v[0]; };"
+    host = space.host(HOST % f"{struct} struct P given;", "host.c", ["-g"])
+    space.link(host, space.slave(struct + 'extern "C" void go(P *p) { p->n = 1; }', flags=["-g"]))
+    space.swlink("check", "--strict", "app", status=0)
 
 
 def test_typedefs_and_const_are_no_drift(space):

@@ -59,6 +59,7 @@ def test_other_calls_are_bounded(space, objects, body):
         ("use(__builtin_alloca(shared)); ++shared;", "alloca"),
         ('asm volatile("ldq $30, 0(%0)" : : "r"(out)); use(out); ++shared;', "not understood"),
     ],
+    ids=["recursion", "alloca", "another stack"],
 )
 def test_no_bound_is_claimed(space, objects, body, cause):
     source = f"extern long shared; {framed('use', 500)} void kernel(void *out) {{ {body} }}"
@@ -69,7 +70,7 @@ def test_no_bound_is_claimed(space, objects, body, cause):
     assert "at least" in space.swlink("report", "app").stdout
 
 
-@pytest.mark.parametrize("macro", ["", "ATHREAD_VISIBLE(k);"])
+@pytest.mark.parametrize("macro", ["", "ATHREAD_VISIBLE(k);"], ids=["generated", "visible"])
 def test_a_typed_launch_counts_its_proxy_and_pack(space, macro):
     shared = HEADER + "struct Big { long x[500]; };"
     host = """void slave_k(const Big &, long *); int main() { static long n; athread_init();

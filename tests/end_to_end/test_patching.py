@@ -216,6 +216,7 @@ def test_a_table_sorted_out_of_reach_is_dropped(space, objects):
         ({"driver": "sw5cc"}, "as in an sw5cc link"),
         ({"options": ["--ldm-base", "0x6000000000"]}, "but the base is 0x6000000000"),
     ],
+    ids=["sw5cc", "another base"],
 )
 def test_a_table_outside_the_ldm_means_renaming_only(space, objects, settings, reason):
     done = space.check(*objects, **settings)

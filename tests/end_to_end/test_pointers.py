@@ -106,4 +106,5 @@ def test_every_run_gives_the_same_report(space):
       for (int i = 0; i < 2; ++i) ((volatile double *)own.w)[i] = io->w[i];
       io->w[1] = own.a.x[3]; }"""
     build(space, text, ["-O1", "-g"])
-    assert len({space.swlink("report", "app").stdout for _ in range(6)}) == 1
+    seeds = ({"PYTHONHASHSEED": str(seed)} for seed in range(6))
+    assert len({space.swlink("report", "app", env=seed).stdout for seed in seeds}) == 1

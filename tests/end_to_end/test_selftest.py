@@ -7,9 +7,15 @@ import socket
 
 import pytest
 
-from tests.support.workspace import QEMU, TOOLCHAIN
+from swlink.selftest.jobs import run_job
+from swlink.selftest.machine import judge_plain
+from swlink.selftest.toolchain import PLAIN, read_plain_facts
+from swlink.selftest.workshop import Drivers, Workshop
+from swlink.system.process import Runner
+from tests.support.workspace import QEMU, TOOLCHAIN, Workspace
 
 RUN = shlex.join(QEMU)
+ADDRESS = "a variable's LDM address"
 MODES = {"the default patch", "--relax", "--tables"}
 
 
@@ -45,20 +51,36 @@ def test_without_a_runner_or_a_cpp_driver_the_toolchain_is_checked(space):
     assert named(done, "not checked") > MODES and "no C++ driver" in done.stdout
 
 
-@pytest.mark.parametrize(
-    ("fault", "failing", "passing"),
-    [
-        ("another base", "a variable's LDM address", "the runtime's stack"),
-        ("no table", "the table on every core", "a variable's LDM address"),
-        ("table on core 0", "the table on every core", "typed launches"),
-        ("deep stack", "the runtime's stack", "the default patch"),
-    ],
-    ids=lambda it: it,
-)
-def test_a_spoilt_machine_fails_the_right_row(space, fault, failing, passing):
-    done = space.swlink("selftest", "--run", RUN, env={"STAND_IN_FAULT": fault}, status=1)
-    assert rows_of(done)[failing] == "FAILED" and rows_of(done)[passing] == "ok"
+@pytest.fixture(scope="module")
+def kept(tmp_path_factory):
+    """The work folder of a run that failed, and its rows."""
+    space = Workspace(tmp_path_factory.mktemp("selftest"))
+    done = space.swlink("selftest", "--run", RUN, env={"STAND_IN_FAULT": "no table"}, status=1)
+    return space, done
+
+
+def test_a_loader_that_drops_the_table(kept):
+    space, done = kept
+    assert named(done, "FAILED") == {"the table on every core", *MODES}
     assert work_folders(space)[0].name in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "failing"),
+    [
+        pytest.param("another base", {ADDRESS, "the table on every core"}, id="another LDM base"),
+        pytest.param("table on core 0", {"the table on every core"}, id="a table on core 0 only"),
+        pytest.param("deep stack", {"the runtime's stack"}, id="a runtime with a deep stack"),
+    ],
+)
+def test_a_spoilt_machine_fails_the_right_rows(kept, monkeypatch, fault, failing):
+    """The programs are those of the kept folder, so that they are built once."""
+    monkeypatch.setenv("STAND_IN_FAULT", fault)
+    monkeypatch.setenv("PATH", kept[0].environment["PATH"])
+    with Runner() as runner:
+        shop = Workshop(str(work_folders(kept[0])[0]), Drivers(["sw5gcc"], ["sw5gcc"]), [], runner)
+        results = judge_plain(run_job(shop, QEMU, PLAIN, 60), read_plain_facts(shop))
+        assert {result.name for result in results if result.status != "ok"} == failing
 
 
 def test_a_runner_that_prints_nothing(space):

@@ -61,7 +61,9 @@ def test_patch_keeps_the_owner_or_drops_set_id(space, objects, may_chown):
     assert os.getxattr(path, "user.origin") == b"run 7"
 
 
-@pytest.mark.parametrize("locale", [{"LANG": "C"}, {"LC_CTYPE": "POSIX"}, {"LC_CTYPE": "C.UTF-8"}])
+@pytest.mark.parametrize(
+    "locale", [{"LANG": "C"}, {"LC_CTYPE": "POSIX"}, {"LC_CTYPE": "C.UTF-8"}], ids=str
+)
 @pytest.mark.parametrize("words", ["-c x.c", "x.o -o app"])
 def test_the_driver_gets_the_users_environment(space, locale, words):
     space.host("int main(void) {}", "x.c")
@@ -163,10 +165,13 @@ def test_advice_that_fails_costs_no_program(space, objects, part):
 def test_ctrl_c_twice_at_any_moment_of_the_start(space, objects):
     """The delays span the imports. Python's own start, which no program can guard, comes before."""
     ready = "import sys; from swlink.entry import main; print(flush=True); main()"
+    slow_driver = space.script("slow-g++", "sleep 60")
     for delay in range(2, 120, 8):
-        command = [sys.executable, "-c", ready, "sw5g++", *objects, "-o", "app"]
+        command = [sys.executable, "-c", ready, slow_driver, *objects, "-o", "app"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen(command, cwd=space.path, env=space.environment, **pipes) as swlink:
+        # A shell starts a background job with Ctrl-C ignored.
+        heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **pipes}
+        with subprocess.Popen(command, cwd=space.path, env=space.environment, **heeding) as swlink:
             swlink.stdout.readline()
             time.sleep(delay / 1000)
             swlink.send_signal(signal.SIGINT)

@@ -126,7 +126,7 @@ def test_a_program_without_slave_code_is_the_plain_links(space):
 @pytest.mark.parametrize("words", ["-c a.cpp", "-E a.cpp", "-r a.o b.o -o c.o", "--version", "-v"])
 def test_other_commands_are_execd_untouched(space, words):
     driver = space.script("fake-g++", 'echo "$PPID" "$@"; exit 7')
-    done = space.swlink("--relax", driver, *words.split(), status=7)
+    done = space.run(*SWLINK, "--relax", driver, *words.split(), status=7)
     assert (done.stdout, done.stderr) == (f"{os.getpid()} {words}\n", "")
 
 

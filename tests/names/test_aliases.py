@@ -11,6 +11,7 @@ TEXT = "# 模块\nslave_a_ = slave___m_MOD_a\n\nslave_b_=slave_B.in.M  # sw5f90\
 @pytest.mark.parametrize(
     "content",
     [TEXT.encode(), TEXT.replace("\n", "\r\n").encode("utf-8-sig"), TEXT.strip().encode("gbk")],
+    ids=["UTF-8", "CRLF with a BOM", "GBK"],
 )
 def test_alias_files_as_users_save_them(tmp_path, content):
     (tmp_path / "别 名").write_bytes(content)

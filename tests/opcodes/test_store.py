@@ -67,6 +67,7 @@ def test_format_1(tmp_path, encoding):
         (FORMAT_1.replace("[3, 13, 8]", "[3, 5, 8]"), "16-bit"),
         (FORMAT_1.replace("0x24000000", "0x20000000"), "share an opcode"),
     ],
+    ids="empty, a list, a later format, no ldih, overlap, too wide, too narrow, twins".split(", "),
 )
 def test_bad_model_files(tmp_path, text, cause):
     (tmp_path / "model").write_text(text)

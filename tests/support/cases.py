@@ -6,7 +6,7 @@ A line `Key: value` of that comment is for a test to read. These say how it is b
     Link:    more options for the linker         Linker:  a driver to link with, without swlink
 
 A file is slave code. If it mentions __sw_host__ it is compiled for the host too, and if it has no
-`main` it gets that of host.c. A `.s` of the same name is more slave code.
+`main`, nor that of drift.h, it gets that of host.c. A `.s` of the same name is more slave code.
 """
 
 import re
@@ -37,7 +37,7 @@ class Case(NamedTuple):
         """Returns the objects, the host's first."""
         text, name = self.path.read_text(), self.path.name
         flags = ["-O2", "-g", "-w", *_INCLUDES, *self.says("Flags").split(), *flags]
-        objects = [] if "main(" in text else [default_host()]
+        objects = [] if "main(" in text or '"drift.h"' in text else [default_host()]
         if "__sw_host__" in text:
             objects.append(space.host(text, f"host_of_{name}", flags))
         objects.append(space.slave(text, name, flags))

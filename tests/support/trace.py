@@ -26,6 +26,11 @@ class Trace(NamedTuple):
 
 def steps(space, name):
     """Each slave instruction's address, and the registers before it."""
+    for address, dump in _dumps(space, name):
+        yield address, [*(int(digits, 16) for digits in dump), 0]
+
+
+def _dumps(space, name):
     code = Binary(space / name).section(".text1")
     span = f"{code['sh_addr']:#x}+{code['sh_size']:#x}"
     command = [*QEMU, "-singlestep", "-d", "cpu,nochain", "-dfilter", span, space / name]
@@ -34,7 +39,7 @@ def steps(space, name):
             for line in qemu.stderr:
                 if line.startswith(b"PC "):
                     dump = b"".join(islice(qemu.stderr, 11)).split()[1:62:2]
-                    yield int(line.split()[1], 16), [*(int(it, 16) for it in dump), 0]
+                    yield int(line.split()[1], 16), dump
         finally:
             qemu.kill()
 
@@ -48,12 +53,12 @@ def trace(space, name="app", most_steps=None):
     ]
     code = binary.section(".text1")
     got, read_only, stacks = Counter(), Counter(), {}
-    for address, registers in islice(steps(space, name), most_steps):
-        stacks[registers[30]] = None
+    for address, dump in islice(_dumps(space, name), most_steps):
+        stacks[int(dump[30], 16)] = None
         word = binary.get("I", address - code["sh_addr"] + code["sh_offset"])
         result, base = word >> 21 & 31, word >> 16 & 31
         if word >> 26 in LOADS and 31 not in (result, base):
-            target = registers[base] + (word & 0x7FFF) - (word & 0x8000)
+            target = int(dump[base], 16) + (word & 0x7FFF) - (word & 0x8000)
             for is_got in (is_got for span, is_got in places if target in span):
                 (got if is_got else read_only)[address] += 1
     assert stacks, "QEMU traced nothing"

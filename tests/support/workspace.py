@@ -5,9 +5,13 @@ import os
 import re
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
+from threading import current_thread, main_thread
 
 import pytest
+
+from tests.support.preloaded import Preloaded, start_up_variables
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "fixtures"
@@ -100,9 +104,7 @@ class Workspace:
             errors="replace",
             **settings,
         )
-        assert "Traceback" not in done.stderr, done.stderr
-        assert status is None or done.returncode == status, (done.returncode, done.stderr)
-        return done
+        return _checked(done, status)
 
     def host(self, source=HOST, name="host.cpp", flags=("-O2",)):
         return self._compile("-mhost", source, name, flags)
@@ -121,8 +123,15 @@ class Workspace:
         self.run("alpha-linux-gnu-ar", mode, name, *members)
         return name
 
-    def swlink(self, *arguments, **settings):
-        return self.run(*SWLINK, *arguments, **settings)
+    def swlink(self, *arguments, status=0, env=None, input="", **settings):
+        environment = {**self.environment, **(env or {})}
+        is_usual = not (ZIPAPP_PYTHON or settings) and current_thread() is main_thread()
+        if is_usual and start_up_variables(environment) == _preloaded().start_up:
+            done = _preloaded().run(list(map(str, arguments)), self.path, environment, input)
+            return _checked(done, status)
+        return self.run(
+            *SWLINK, *arguments, status=status, env=env, input=input or None, **settings
+        )
 
     def link(self, *arguments, options=(), output="app", driver="sw5g++", **settings):
         return self.swlink(*options, driver, "-mhybrid", *arguments, "-o", output, **settings)
@@ -152,6 +161,17 @@ class Workspace:
         driver = {".cpp": "sw5g++", ".f90": "sw5gfortran"}.get(Path(name).suffix, "sw5gcc")
         self.run(driver, side, *flags, INCLUDE, "-c", name, "-o", output)
         return output
+
+
+@cache
+def _preloaded():
+    return Preloaded(Workspace(ROOT).environment)
+
+
+def _checked(done, status):
+    assert "Traceback" not in done.stderr, done.stderr
+    assert status is None or done.returncode == status, (done.returncode, done.stderr)
+    return done
 
 
 def links_run(done):

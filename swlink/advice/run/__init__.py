@@ -9,7 +9,8 @@ Take `tile[i] = p->x[i]`, in a kernel:
 - interpreter.py steps through the words. statics.py makes `tile` a pointer to an LDM variable, and
   arithmetic.py keeps it in that variable when `i` is added.
 - memory.py notes that `tile` holds words from the host. activation.py keeps both accesses.
-- calls.py goes into the callees, and library.py stands in for the runtime's.
+- calls.py goes into the callees, as far as scope.py allows, and passing.py hands over to each.
+- library.py stands in for the runtime's functions.
 
 It assumes valid C or Fortran: no store leaves its variable. No edit rests on it.
 """

@@ -81,11 +81,8 @@ class Activation:
             return operation
         if operation in _OPPOSITES:
             return _OPPOSITES[operation]
-        return (
-            operation.replace("if", "unless")
-            if "if" in operation
-            else operation.replace("unless", "if")
-        )
+        word, _, rest = operation.partition(" ")
+        return f"{'unless' if word == 'if' else 'if'} {rest}"
 
     def all_callees(self) -> List["Activation"]:
         return [callee for _, callees in sorted(self.callees.items()) for callee in callees]

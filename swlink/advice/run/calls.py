@@ -8,12 +8,14 @@ from collections import Counter
 from functools import partial
 from typing import Callable, Container, Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
 
-from swlink.advice.run import data, library, memory
+from swlink.advice.run import data, library, memory, passing
 from swlink.advice.run.activation import Activation
-from swlink.advice.run.core import Core, Leftovers, Moment, Registers
-from swlink.advice.run.data import ANYTHING, FROM_HOST, Datum, Pointer, Region
+from swlink.advice.run.core import Core, Leftovers, Moment, Registers, Surroundings
+from swlink.advice.run.data import ANYTHING, FROM_HOST, Pointer, Region
 from swlink.advice.run.interpreter import Interpreter, frame_of, join_moments
-from swlink.advice.run.memory import EMPTY, Holdings
+from swlink.advice.run.memory import EMPTY
+from swlink.advice.run.passing import Arguments, Effect
+from swlink.advice.run.scope import RunScope
 from swlink.advice.run.statics import Statics
 from swlink.analysis.exits import Call
 from swlink.analysis.facts import Facts
@@ -26,68 +28,33 @@ _FEWEST_WAYS, _MOST_BLURRED_WAYS = 2, 4
 # How many steps may go to telling calls apart: at the start, and more for each kernel and word.
 _STEPS_TO_SPARE, _STEPS_FOR_A_KERNEL, _STEPS_FOR_A_WORD = 60_000, 3000, 4
 _SAVED = Pointer((data.SAVED,))
-# Registers, and what they hold.
-_Arguments = Tuple[Tuple[int, Datum], ...]
 
 
-class _Effect(NamedTuple):
-    """Of a call. It holds for any other that finds the same in the regions that it touches."""
-
-    activation: Activation
-    before: Dict[Region, Holdings]
-    # None if it does not return.
-    after: Optional[Moment]
-    is_disturbing: bool
-    loses_statics: bool
-
-
-class _Request(NamedTuple):
+class _Invocation(NamedTuple):
     entry: int
-    arguments: _Arguments
+    arguments: Arguments
     # The calls that lead to it, if it may take blocks from the heap. They name the blocks.
-    path: Tuple[int, ...]
-
-
-class Helpers(NamedTuple):
-    """The functions that reach ldm_malloc, and those that reach a transfer or ldm_free."""
-
-    allocating: Set[int]
-    forwarding: Set[int]
-
-
-class StepLimits(NamedTuple):
-    """Past the first, only the functions that reach ldm_malloc are followed."""
-
-    for_any: int
-    for_the_heap: int
+    path: Tuple[int, ...] = ()
 
 
 class Run:
     def __init__(
         self,
         facts: Facts,
+        scope: RunScope,
         statics: Statics,
-        helpers: Helpers,
         scalars: Callable[[Region], Container[int]],
-        limits: Optional[StepLimits],
     ) -> None:
-        self._facts, self._convention = facts, facts.flow.convention
-        self._allocating, self._forwarding = helpers
-        self._scalars, self._limits = scalars, limits
-        # Only the report of accesses has a use for the inside of `exp`.
-        self._summaries = facts.program.known_functions if limits else facts.program.runtime
-        self.statics, self._leftovers = statics, Leftovers()
-        self.steps = self._spare_until = 0
-        # Whether a limit has kept it out of some function.
-        self.is_cut_short = False
-        self._effects: Dict[_Request, List[_Effect]] = {}
+        self._facts, self._convention, self._scope = facts, facts.flow.convention, scope
+        self.statics, self._shared = statics, Surroundings(statics, Leftovers(), scalars, {})
+        self._steps = self._spare_until = 0
+        self._effects: Dict[_Invocation, List[Effect]] = {}
         self._ways: Counter[int] = Counter()
         self._blurred_ways: Counter[int] = Counter()
         self._open: List[int] = []
-        self._blurred: Dict[_Request, Activation] = {}
-        self._postponed: List[_Request] = []
+        self._blurred: Dict[_Invocation, Activation] = {}
+        self._postponed: List[_Invocation] = []
         self._harmless: Set[Activation] = set()
-        self._doubted: memory.Memory = {}
         self._kernel = 0
         # By kernel: where the host may start it, which is its own activation or a proxy's.
         self.starts: Dict[int, List[Activation]] = {}
@@ -97,15 +64,15 @@ class Run:
             for memo in (self._effects, self._blurred, self._ways, self._blurred_ways):
                 memo.clear()
             self._launch_all()
-            if not self._leftovers.were_read_too_soon():
+            if not self._shared.leftovers.were_read_too_soon():
                 break
 
     def _launch_all(self) -> None:
         kernels = self._facts.entries.kernels
-        self._spare_until = self.steps + _STEPS_TO_SPARE
-        for root in kernels or self._users_functions():
+        self._spare_until = self._steps + _STEPS_TO_SPARE
+        for root in self._scope.roots():
             self._kernel = root
-            self._spare_until = max(self._spare_until, self.steps + _STEPS_FOR_A_KERNEL)
+            self._spare_until = max(self._spare_until, self._steps + _STEPS_FOR_A_KERNEL)
             kernel = kernels.get(self._kernel)
             entries = list(kernel.proxies) if kernel else []
             if not kernel or kernel.is_direct:
@@ -114,40 +81,28 @@ class Run:
         while self._postponed:
             self._follow_blurred(self._postponed.pop())
 
-    def _users_functions(self) -> List[int]:
-        """In a file with no kernel, any global function may become one. The runtime's may not."""
-        facts = self._facts
-        runtimes = facts.entries.runtime.union(filter(facts.is_runtime, facts.roots))
-        return sorted(set(facts.roots) - facts.named_graph.reached(runtimes))
-
     def _launch(self, entry: int) -> Activation:
         arguments = tuple((register, FROM_HOST) for register in self._convention.arguments)
         activation = Activation(self._facts.routines.at(entry))
-        on_stack = Holdings({}, {(0, 1 << 20): FROM_HOST})
-        if self._may_enter(entry):
-            self._follow(activation, _Request(entry, arguments, ()), {frame_of(entry): on_stack})
+        on_stack = passing.any_stack_arguments(FROM_HOST)
+        if self._scope.may_enter(entry, self._steps):
+            self._follow(activation, _Invocation(entry, arguments), {frame_of(entry): on_stack})
         else:
             activation.unseen.add(entry)
         if entry == self._kernel:
             self.launched.add(activation)
         return activation
 
-    def _may_enter(self, entry: int) -> bool:
-        if not self._limits:
-            return True
-        limit = self._limits.for_the_heap if entry in self._allocating else self._limits.for_any
-        has_room = self.steps + len(self._facts.flow.part(entry)) <= limit
-        self.is_cut_short |= not has_room
-        return has_room
-
-    def _follow(self, activation: Activation, request: _Request, before: memory.Memory) -> _Effect:
-        entry, routine = request.entry, activation.routine
+    def _follow(
+        self, activation: Activation, invocation: _Invocation, before: memory.Memory
+    ) -> Effect:
+        entry, routine = invocation.entry, activation.routine
         registers: Registers = dict.fromkeys((RETURN_ADDRESS, *self._convention.kept), _SAVED)
         registers.update(dict.fromkeys(self._facts.flow.global_registers, ANYTHING))
-        registers.update({**dict(request.arguments), ZERO: 0, SP: data.pointer_to(frame_of(entry))})
-        core = Core(
-            Moment(registers, before), self.statics, self._leftovers, self._scalars, self._doubted
+        registers.update(
+            {**dict(invocation.arguments), ZERO: 0, SP: data.pointer_to(frame_of(entry))}
         )
+        core = Core(Moment(registers, before), self._shared)
         if entry not in self._ways:
             self._spare_until += _STEPS_FOR_A_WORD * len(self._facts.flow.part(entry))
         self._ways[entry] += 1
@@ -156,19 +111,17 @@ class Run:
         if routine.hides_flow:
             after = self._follow_blindly(activation, core)
         else:
-            call = partial(self._call, activation, core, request.path)
-            interpreter = Interpreter(
-                self._facts, self.statics, activation, core, call, self._count
-            )
+            call = partial(self._call, activation, core, invocation.path)
+            interpreter = Interpreter(self._facts, activation, core, call, self._count)
             interpreter.solve()
             after = interpreter.exit
         self._open.pop()
         activation.may_return = after is not None
         touched = {region: before.get(region, EMPTY) for region in {*core.touched, frame_of(entry)}}
-        return _Effect(activation, touched, after, core.is_disturbing, core.loses_statics)
+        return Effect(activation, touched, after, core.is_disturbing, core.loses_statics)
 
     def _count(self, steps: int) -> None:
-        self.steps += steps
+        self._steps += steps
 
     def _follow_blindly(self, activation: Activation, core: Core) -> Moment:
         """Where the flow is not known, no datum is."""
@@ -190,7 +143,7 @@ class Run:
             caller.guesses.add(address)
         if len(callees) > _MOST_GUESSES:
             self._call_any(caller, core, address, callees)
-            core.registers = self._surviving(before.registers, call)
+            core.registers = passing.surviving(self._facts.flow, address, before.registers)
             return True
         after: Optional[Moment] = None
         for callee in callees or [0]:
@@ -199,20 +152,11 @@ class Run:
             if results is not None:
                 leaving = Moment(results, core.memory)
                 after = join_moments(after, leaving, widens=False) if after else leaving
-        core.registers = self._surviving(before.registers, call)
+        core.registers = passing.surviving(self._facts.flow, address, before.registers)
         if after:
             core.registers.update(after.registers)
             core.memory = after.memory
         return after is not None
-
-    def _surviving(self, registers: Registers, call: Call) -> Registers:
-        """A division links through another register than $26, and keeps all but a few."""
-        convention = self._convention
-        if self._facts.listing.at(call.address).result not in (RETURN_ADDRESS, ZERO):
-            kept = registers.keys() - convention.division_clobbers
-        else:
-            kept = registers.keys() & {SP, ZERO, *convention.kept}
-        return {it: registers[it] for it in kept if it not in self._facts.flow.global_registers}
 
     def _callees(self, core: Core, call: Call, caller: Activation) -> Tuple[Sequence[int], bool]:
         """And whether they are a guess."""
@@ -233,14 +177,11 @@ class Run:
         self, caller: Activation, core: Core, path: Tuple[int, ...], entry: int
     ) -> Optional[Registers]:
         """Returns the results, or None if it does not return."""
-        address, function = path[-1], self._summaries.get(entry)
+        address, function = path[-1], self._scope.summaries.get(entry)
         if function and function.does == runtime.STOP:
             return None
         if function and function.does == runtime.RETURN_TWICE:
-            core.memory = {
-                region: Holdings({}, {(-1 << 40, 1 << 40): ANYTHING}) for region in core.memory
-            }
-            core.touched.update(core.memory)
+            core.forget_all()
         if function and address not in caller.guesses:
             result = library.call_library(core, caller, path, function, entry, self._convention)
             is_division = function.does in (runtime.QUOTIENT, runtime.REMAINDER)
@@ -250,83 +191,61 @@ class Run:
             return {}
 
         is_launch = entry == self._kernel and self._facts.graph.is_launch_code(caller.routine.entry)
-        arguments = self._arguments(core, entry, is_launch)
-        request = _Request(entry, arguments, path if entry in self._allocating else ())
-        before = {**core.memory, frame_of(entry): self._stack_arguments(core)}
-        effect = self._effect(request, before)
+        is_used = partial(self._may_use, entry)
+        arguments = passing.register_arguments(core, self._convention, is_used, is_launch)
+        invocation = _Invocation(entry, arguments, path if entry in self._scope.allocating else ())
+        before = {**core.memory, frame_of(entry): passing.stack_arguments(core)}
+        effect = self._effect(invocation, before)
         if not effect:
-            return self._call_blurred(caller, core, address, request)
+            return self._call_blurred(caller, core, address, invocation)
         if is_launch:
             self.launched.add(effect.activation)
         caller.callees.setdefault(address, []).append(effect.activation)
-        return _apply(effect, core)
+        return effect.apply(core)
 
     def _call_any(
         self, caller: Activation, core: Core, address: int, rivals: Sequence[int]
     ) -> None:
         """For a pointer that may hold many functions."""
-        given = [(register, core.get(register)) for register in self._convention.arguments]
-        arguments = tuple((register, data.blurred(datum)) for register, datum in given)
+        arguments = passing.blurred(tuple((it, core.get(it)) for it in self._convention.arguments))
         followed = (entry for entry in rivals if self._is_followed(caller, address, entry))
         caller.callees[address] = [self._blurred_activation(it, arguments) for it in followed]
         self._skip(caller, core, address)
 
     def _is_followed(self, caller: Activation, address: int, entry: int) -> bool:
         """Of a callee that is not, this notes what it may do."""
-        function = self._summaries.get(entry)
+        function = self._scope.summaries.get(entry)
         is_code = self._facts.program.code.holds(entry)
-        if is_code and not function and self._may_enter(entry):
+        if is_code and not function and self._scope.may_enter(entry, self._steps):
             return True
         if function and function.does in runtime.TRANSFERS:
             library.start_unknown(caller, address)
-        if entry in self._allocating or not (function or is_code):
+        if entry in self._scope.allocating or not (function or is_code):
             caller.may_allocate.add(address)
         return False
 
-    def _effect(self, request: _Request, before: memory.Memory) -> Optional[_Effect]:
+    def _effect(self, invocation: _Invocation, before: memory.Memory) -> Optional[Effect]:
         """None where the call is to be blurred."""
-        entry = request.entry
+        entry = invocation.entry
         if entry in self._open or len(self._open) > _DEEPEST_CALL:
             return None
         # A proxy's helper calls another kernel each time.
         is_shared = not self._facts.graph.is_launch_code(entry)
-        known = self._effects.setdefault(request, []) if is_shared else []
+        known = self._effects.setdefault(invocation, []) if is_shared else []
         for effect in known[::-1]:
-            if all(before.get(region, EMPTY) == held for region, held in effect.before.items()):
+            if effect.holds_for(before):
                 return effect
-        has_enough = self._ways[entry] >= _FEWEST_WAYS and self.steps > self._spare_until
+        has_enough = self._ways[entry] >= _FEWEST_WAYS and self._steps > self._spare_until
         if is_shared and has_enough:
             return None
-        fresh = self._follow(Activation(self._facts.routines.at(entry)), request, before)
+        fresh = self._follow(Activation(self._facts.routines.at(entry)), invocation, before)
         known.append(fresh)
         return fresh
 
-    def _arguments(self, core: Core, entry: int, is_launch: bool) -> _Arguments:
-        """A nested function gets its parent's frame in a spare register."""
-        convention, arguments = self._convention, []
-        for register, datum in sorted(core.registers.items()):
-            if register in convention.arguments:
-                # What a proxy has copied byte by byte is still what the host packed.
-                if is_launch and data.memories(datum) != {data.LOCAL}:
-                    datum = FROM_HOST
-            elif register in (SP, *convention.kept) or data.memories(datum) != {data.LOCAL}:
-                continue
-            if datum in (data.ANY_NUMBER, FROM_HOST) or self._may_use(entry, register):
-                arguments.append((register, datum))
-        floats = convention.float_arguments
-        return (*arguments, *((register, data.ANY_NUMBER) for register in floats))
-
     def _may_use(self, entry: int, register: int) -> bool:
         """What is passed on to the runtime matters, even if that does not read it."""
-        is_passed_on = entry in self._forwarding and register in self._convention.arguments
+        is_passed_on = entry in self._scope.forwarding and register in self._convention.arguments
         return is_passed_on or self._facts.routines.blind_liveness.may_read(entry, register)
-
-    def _stack_arguments(self, core: Core) -> Holdings:
-        """They lie from $30 upward, and below what the caller has saved."""
-        bottom = data.exact_place(core.get(SP))
-        if not bottom:
-            return Holdings({}, {(0, 1 << 20): ANYTHING})
-        return memory.arguments_at(core.held(bottom.region), bottom.offset)
 
     def _skip(self, caller: Activation, core: Core, address: int) -> None:
         caller.unseen.add(address)
@@ -335,52 +254,39 @@ class Run:
         core.forget_statics()
 
     def _call_blurred(
-        self, caller: Activation, core: Core, address: int, request: _Request
+        self, caller: Activation, core: Core, address: int, invocation: _Invocation
     ) -> Registers:
-        arguments = tuple((register, data.blurred(datum)) for register, datum in request.arguments)
-        activation = self._blurred_activation(request.entry, arguments)
+        activation = self._blurred_activation(
+            invocation.entry, passing.blurred(invocation.arguments)
+        )
         caller.callees.setdefault(address, []).append(activation)
         if activation not in self._harmless:
-            core.hand_to_stranger([datum for _, datum in request.arguments])
+            core.hand_to_stranger([datum for _, datum in invocation.arguments])
             core.doubt_numbers()
             core.forget_statics()
         return {}
 
-    def _blurred_activation(self, entry: int, arguments: _Arguments) -> Activation:
-        request = _Request(entry, arguments, ())
-        if request not in self._blurred and self._blurred_ways[entry] >= _MOST_BLURRED_WAYS:
-            request = _Request(entry, (), ())
-        if request not in self._blurred:
+    def _blurred_activation(self, entry: int, arguments: Arguments) -> Activation:
+        invocation = _Invocation(entry, arguments)
+        if invocation not in self._blurred and self._blurred_ways[entry] >= _MOST_BLURRED_WAYS:
+            invocation = _Invocation(entry, ())
+        if invocation not in self._blurred:
             self._blurred_ways[entry] += 1
-            self._blurred[request] = Activation(self._facts.routines.at(request.entry))
-            self._blurred[request].is_blurred = True
-            if request.entry in self._open or len(self._open) > _DEEPEST_CALL:
-                self._postponed.append(request)
+            self._blurred[invocation] = Activation(self._facts.routines.at(invocation.entry))
+            self._blurred[invocation].is_blurred = True
+            if invocation.entry in self._open or len(self._open) > _DEEPEST_CALL:
+                self._postponed.append(invocation)
             else:
-                self._follow_blurred(request)
-        return self._blurred[request]
+                self._follow_blurred(invocation)
+        return self._blurred[invocation]
 
-    def _follow_blurred(self, request: _Request) -> None:
-        activation, frame = self._blurred[request], frame_of(request.entry)
-        if not self._may_enter(request.entry):
-            activation.unseen.add(request.entry)
+    def _follow_blurred(self, invocation: _Invocation) -> None:
+        activation, frame = self._blurred[invocation], frame_of(invocation.entry)
+        if not self._scope.may_enter(invocation.entry, self._steps):
+            activation.unseen.add(invocation.entry)
             return
-        effect = self._follow(activation, request, {frame: Holdings({}, {(0, 1 << 20): ANYTHING})})
+        effect = self._follow(
+            activation, invocation, {frame: passing.any_stack_arguments(ANYTHING)}
+        )
         if not effect.is_disturbing and all(it.kind != data.LDM_VARIABLE for it in effect.before):
             self._harmless.add(activation)
-
-
-def _apply(effect: _Effect, core: Core) -> Optional[Registers]:
-    frame = frame_of(effect.activation.routine.entry)
-    touched = effect.before.keys() - {frame}
-    core.touched |= touched
-    if effect.is_disturbing:
-        core.doubt_numbers()
-    if effect.loses_statics:
-        core.forget_statics()
-    if not effect.after:
-        return None
-    changed = {region: effect.after.memory.get(region, EMPTY) for region in touched}
-    if any(core.memory.get(region, EMPTY) is not held for region, held in changed.items()):
-        core.memory = {**core.memory, **changed}
-    return effect.after.registers

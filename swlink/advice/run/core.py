@@ -61,22 +61,21 @@ class Leftovers:
         return list(self._left[region].places) if region in self._left else []
 
 
-class Core:
-    def __init__(
-        self,
-        start: Moment,
-        statics: Statics,
-        leftovers: Leftovers,
-        scalars: Callable[[Region], Container[int]],
-        doubted: Memory,
-    ) -> None:
-        """`scalars` gives the words of a frame that debug information shows to be no arrays.
+class Surroundings(NamedTuple):
+    """What all the cores of a run share."""
 
-        All cores share `doubted`, so that a deep chain of frames is not doubted again at each call.
-        """
-        self._doubted = doubted
+    statics: Statics
+    leftovers: Leftovers
+    # The words of a frame that debug information shows to be no arrays.
+    scalars: Callable[[Region], Container[int]]
+    # What was last doubted, so that a deep chain of frames is not doubted again at each call.
+    doubted: Memory
+
+
+class Core:
+    def __init__(self, start: Moment, shared: Surroundings) -> None:
         self.registers, self.memory = start
-        self._statics, self._leftovers, self._scalars = statics, leftovers, scalars
+        self.statics, self._leftovers, self._scalars, self._doubted = shared
         # The regions that it has read or written, and whether it may have written others.
         self.touched: Set[Region] = set()
         self.is_disturbing = self.loses_statics = False
@@ -97,15 +96,14 @@ class Core:
             self._leftovers.has_missed_a_pointer = True
             return ANYTHING
         if 0 < bits.ones < 1 << 18:
-            return Pointer((self._statics.in_ldm(bits.ones),))
-        return self._statics.at(bits.ones)
+            return Pointer((self.statics.in_ldm(bits.ones),))
+        return self.statics.at(bits.ones)
 
     def load(self, target: Datum, width: int) -> Datum:
         if width > 8:
             lanes = [self.load(plus(target, offset), 8) for offset in range(0, width, 8)]
-            return (
-                lanes[0] if len(set(lanes)) == 1 and lanes[0] in _UNIFORM else Lanes(tuple(lanes))
-            )
+            is_uniform = len(set(lanes)) == 1 and lanes[0] in _UNIFORM
+            return lanes[0] if is_uniform else Lanes(tuple(lanes))
         places = data.targets(target)
         if len(places) == 1:
             return self._load(places[0], width)
@@ -115,7 +113,7 @@ class Core:
         """An int that Fortran passes."""
         target = self.as_address(reference)
         place = data.exact_place(target)
-        literal = self._statics.literal(place) if place else None
+        literal = self.statics.literal(place) if place else None
         return self.load(target, 4) if literal is None else literal
 
     def store(self, target: Datum, width: int, datum: Datum) -> None:
@@ -146,14 +144,13 @@ class Core:
             self._scatter(place, datum)
 
     def copy(self, target: Datum, source: Datum, size: Datum) -> None:
-        here, there = data.exact_place(target), data.exact_place(source)
-        is_short = isinstance(size, int) and 0 < size <= _LONGEST_EXACT_COPY and size % 4 == 0
+        places = data.exact_place(target), data.exact_place(source)
+        is_aligned = all(place and place.offset % 8 == 0 for place in places)
         if (
-            here
-            and there
-            and is_short
+            is_aligned
             and isinstance(size, int)
-            and not (here.offset | there.offset) % 8
+            and 0 < size <= _LONGEST_EXACT_COPY
+            and size % 4 == 0
         ):
             steps = [(offset, min(8, size - offset)) for offset in range(0, size, 8)]
             words = [self.load(plus(source, offset), width) for offset, width in steps]
@@ -183,6 +180,12 @@ class Core:
         self.loses_statics = True
         self.memory = {it: held for it, held in self.memory.items() if it.kind != data.LDM_VARIABLE}
 
+    def forget_all(self) -> None:
+        """At a setjmp, which may return again after any store."""
+        anything = memory.Holdings({}, {(-1 << 40, 1 << 40): ANYTHING})
+        self.memory = dict.fromkeys(self.memory, anything)
+        self.touched.update(self.memory)
+
     def hand_to_stranger(self, given: List[Datum], may_store: Datum = ANYTHING) -> None:
         """Code that is not followed may write into what it is given."""
         for datum in given:
@@ -204,7 +207,7 @@ class Core:
         region = place.region
         if region.kind in LOCAL_OBJECTS:
             return self._with_earlier(region, memory.load(self.held(region), place, width))
-        constant = self._statics.constant(place, width) if region.kind == data.GLOBAL else None
+        constant = self.statics.constant(place, width) if region.kind == data.GLOBAL else None
         if constant is not None:
             return constant
         if width < 8:
@@ -213,14 +216,14 @@ class Core:
             return ANYTHING
         local = self._leftovers.read(data.HOST.region)
         if region.kind == data.GLOBAL:
-            first = self._statics.first_pointers(region)
+            first = self.statics.first_pointers(region)
             local = local + [it for it in first if data.memory_of(it) == LOCAL]
         return data.merged([data.HOST], local) if local else data.FROM_HOST
 
     def _with_earlier(self, region: Region, datum: Datum) -> Datum:
         if not isinstance(datum, Pointer) or data.EARLIER not in datum.places:
             return datum
-        earlier = [*self._statics.first_pointers(region), *self._leftovers.read(region)]
+        earlier = [*self.statics.first_pointers(region), *self._leftovers.read(region)]
         places = [place for place in datum.places if place != data.EARLIER] + earlier
         if {data.NULL, data.NUMBER}.issuperset(places):
             return ANY_NUMBER

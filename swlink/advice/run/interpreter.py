@@ -9,7 +9,6 @@ from swlink.advice.run.arithmetic import compute, outcome, plus
 from swlink.advice.run.core import Core, Moment
 from swlink.advice.run.data import ANY_NUMBER, ANYTHING, Datum, Lanes, Place, Pointer, Region
 from swlink.advice.run.memory import Memory, join_memory
-from swlink.advice.run.statics import Statics
 from swlink.analysis import marks as roles
 from swlink.analysis import sources
 from swlink.analysis.exits import Call
@@ -29,14 +28,13 @@ class Interpreter:
     def __init__(
         self,
         facts: Facts,
-        statics: Statics,
         activation: Activation,
         core: Core,
         call: Caller,
         count: Callable[[int], None],
     ) -> None:
         """`count` is told how many instructions are followed."""
-        self._facts, self._marks, self._statics = facts, facts.marks, statics
+        self._facts, self._marks, self._statics = facts, facts.marks, core.statics
         self._activation, self._routine, self._core = activation, activation.routine, core
         self._call, self._count = call, count
         self._calls = {it.address: it for it in self._routine.calls if not it.is_tail}

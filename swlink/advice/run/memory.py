@@ -234,9 +234,8 @@ def _any_element(held: Holdings, place: Place) -> Datum:
     anchor = place.offset - place.offset % 8
     elements = [word for _, word in _neighbours(held, place)]
     for (start, stop), datum in held.spans.items():
-        if (
-            start - _NEAR <= anchor and (stop is None or anchor < stop)
-        ) or place.region.kind != data.FRAME:
+        is_near = start - _NEAR <= anchor and (stop is None or anchor < stop)
+        if is_near or place.region.kind != data.FRAME:
             elements.append(datum)
     is_filled = any(start <= anchor and stop is not None for start, stop in held.spans)
     return data.join_all([*elements, ANY_NUMBER if is_filled else _at_first(place.region)])

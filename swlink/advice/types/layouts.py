@@ -9,7 +9,7 @@ from swlink.advice.types.model import Member, Type
 Pairs = FrozenSet[Tuple[Type, Type]]
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """Bytes that hold numbers of one kind, each of `unit` bytes."""
 
     bytes: range
@@ -21,10 +21,9 @@ class _Run(NamedTuple):
 def difference(host: Type, slave: Type, open_pairs: Pairs = frozenset()) -> Optional[str]:
     """A member that only has another name is none."""
     if host.kind != types.STRUCT or slave.kind != types.STRUCT:
-        is_same = _agree(host, slave, open_pairs)
-        return (
-            None if is_same else f"it is {host.spelling} on the host, {slave.spelling} on the slave"
-        )
+        if _agree(host, slave, open_pairs):
+            return None
+        return f"it is {host.spelling} on the host, {slave.spelling} on the slave"
     if host.is_only_declared or slave.is_only_declared or (host, slave) in open_pairs:
         return None
     causes = _differing_members(host, slave, open_pairs | {(host, slave)})
@@ -88,23 +87,23 @@ def clash(host: List[Member], slave: List[Member]) -> Optional[str]:
     return None
 
 
-def _starts(runs: List[_Run]) -> Dict[str, Set[int]]:
+def _starts(runs: List[_Stretch]) -> Dict[str, Set[int]]:
     """By name, in Fortran's lower case."""
-    found: Dict[str, Set[int]] = {}
+    starts: Dict[str, Set[int]] = {}
     for run in filter(lambda it: it.member.name, runs):
-        found.setdefault(run.member.name.lower(), set()).add(run.bytes.start)
-    return found
+        starts.setdefault(run.member.name.lower(), set()).add(run.bytes.start)
+    return starts
 
 
-def _overlap(*runs: _Run) -> bool:
+def _overlap(*runs: _Stretch) -> bool:
     return max(it.bytes.start for it in runs) < min(it.bytes.stop for it in runs)
 
 
-def _are_alike(one: _Run, other: _Run) -> bool:
+def _are_alike(one: _Stretch, other: _Stretch) -> bool:
     return one.unit == other.unit and _are_one_family(one.family, other.family)
 
 
-def _runs(members: List[Member], start: int = 0) -> Iterator[_Run]:
+def _runs(members: List[Member], start: int = 0) -> Iterator[_Stretch]:
     for member in members:
         kind, first = member.type, start + member.offset // 8
         if kind.kind == types.STRUCT:
@@ -117,7 +116,7 @@ def _runs(members: List[Member], start: int = 0) -> Iterator[_Run]:
         forms.update(dict.fromkeys(("bool", types.POINTER), ("integer", kind.size)))
         family = kind.family or kind.kind
         family, unit = forms.get(family, (family, kind.size))
-        yield _Run(range(first, first + member.type.size), family, unit, member)
+        yield _Stretch(range(first, first + member.type.size), family, unit, member)
 
 
 def _place(bits: int) -> str:

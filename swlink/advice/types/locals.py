@@ -41,9 +41,9 @@ class Locals:
     def function(self, address: int, name: str) -> Any:
         """A function with a cold part has ranges and no low_pc, so its name must do."""
         for unit in self._debug.units_holding([address]):
-            found = self._index(unit).get(address) or self._index(unit).get(name)
-            if found:
-                return found
+            function_entry = self._index(unit).get(address) or self._index(unit).get(name)
+            if function_entry:
+                return function_entry
         return None
 
     def of(self, address: int, name: str) -> List[Local]:
@@ -79,18 +79,18 @@ class Locals:
 
     def _index(self, unit: Any) -> Dict[object, Any]:
         if unit.cu_offset not in self._by_unit:
-            found = self._by_unit[unit.cu_offset] = {}
+            index = self._by_unit[unit.cu_offset] = {}
             for entry in unit.iter_DIEs() if self._may_read(unit.size) else ():
                 has_code = attribute(entry, "low_pc") or attribute(entry, "ranges") is not None
                 if tag(entry) == "subprogram" and has_code:
-                    found.update(
+                    index.update(
                         dict.fromkeys([attribute(entry, "low_pc"), *self.names(entry)], entry)
                     )
                 elif tag(entry) == "variable" and tag(entry.get_parent()) in (
                     "compile_unit",
                     "namespace",
                 ):
-                    found.update((("variable", name), entry) for name in self.names(entry))
+                    index.update((("variable", name), entry) for name in self.names(entry))
         return self._by_unit[unit.cu_offset]
 
     def names(self, entry: Any) -> List[str]:
@@ -119,20 +119,21 @@ class Locals:
         ]
 
     def _places(self, entry: Any, which: str, bases: List[Location]) -> List[Location]:
-        found = []
+        locations = []
         for address, expression in self._expressions(entry, which):
             steps = self._parser.parse_expr(expression)
             name, given = (steps[0].op_name[6:], steps[0].args) if len(steps) == 1 else ("", [])
             if name == "call_frame_cfa":
-                found.append(Location(address, None, 0))
+                locations.append(Location(address, None, 0))
             elif name == "fbreg":
-                found += (it._replace(offset=(it.offset or 0) + given[0]) for it in bases[-1:])
+                locations += (it._replace(offset=(it.offset or 0) + given[0]) for it in bases[-1:])
             elif name.startswith("reg") and (name[3:].isdigit() or name == "regx"):
-                found.append(Location(address, given[0] if given else int(name[3:])))
+                locations.append(Location(address, given[0] if given else int(name[3:])))
             elif name.startswith("breg") and name[4:].isdigit():
-                found.append(Location(address, int(name[4:]), given[0]))
-        # Of a frame's bases, the one that stays put is the one to count from.
-        return sorted(found, key=lambda it: it.offset or 0) if which == "frame_base" else found
+                locations.append(Location(address, int(name[4:]), given[0]))
+        if which == "frame_base":  # the one that stays put is the one to count from
+            locations.sort(key=lambda location: location.offset or 0)
+        return locations
 
     def _expressions(self, entry: Any, which: str) -> Iterator[Tuple[Optional[int], List[int]]]:
         value = attribute(entry, which)
