@@ -10,8 +10,8 @@ COMMANDS = """link selftest patch unpatch reserve report check explain verify pr
     include-dir""".split()
 VALUE_OPTIONS = """--slave-cc --isa --ldm-base --ldm-size --ldm-budget --prefer --only --skip
     --alias --copy-pack --stack --heap --cache-size --ldm-share-size""".split()
-SWITCHES = """--relax --tables --patch --no-patch --strict --no-ldm-stack --no-rename --quiet
-    --dry-run --keep-temps --verbose -v""".split()
+SWITCHES = """--relax --tables --patch --no-patch --strict --no-ldm-stack --ldm-stack
+    --no-rename --quiet --dry-run --keep-temps --verbose -v""".split()
 
 
 def main() -> None:

@@ -22,7 +22,8 @@ def pytest_collection_modifyitems(config, items):
     seen, kept = Counter(), []
     for item in items:
         test = item.path, item.originalname
-        kept += [item] * (seen[test] % config.getoption("every") == 0)
+        if seen[test] % config.getoption("every") == 0:
+            kept.append(item)
         seen[test] += 1
     items[:] = kept
 

@@ -125,12 +125,10 @@ def static_findings(program: Program) -> List[Finding]:
     return findings or [Finding(FIT, HOLDS)]
 
 
-def fit_findings(facts: Facts, fit: Fit) -> List[Finding]:
-    """Of one kernel."""
+def open_questions(facts: Facts, fit: Fit) -> List[Finding]:
+    """Of one kernel; or the answer that it fits."""
     findings = []
-    if fit.verdict == DOES_NOT_FIT and fit.ldm.used <= most_room(fit.ldm):
-        findings.append(_too_large(facts.program, fit))
-    elif fit.verdict == FITS:
+    if fit.verdict == FITS:
         findings.append(Finding(FIT, HOLDS))
     elif fit.verdict == MAY_FIT and fit.total + fit.margin > fit.ldm.capacity:
         findings.append(_too_tight(facts.program, fit))
@@ -147,7 +145,10 @@ def _title(program: Program, fit: Fit) -> str:
     return f"kernel {demangle([symbol])[symbol]}"
 
 
-def _too_large(program: Program, fit: Fit) -> Finding:
+def overflow(program: Program, fit: Fit) -> Optional[Finding]:
+    """Static data that is too large by itself is told once, and not for each kernel."""
+    if fit.verdict != DOES_NOT_FIT or fit.ldm.used > most_room(fit.ldm):
+        return None
     chain = fit.least_stack.chain
     frames = sorted(((it.size, program.labels.entry(it.function)) for it in chain), reverse=True)
     names = demangle(function for _, function in frames)
@@ -157,7 +158,9 @@ def _too_large(program: Program, fit: Fit) -> Finding:
     if fit.heap.size > fit.stack.size or not fit.is_stack_in_ldm:
         fix = "take less by ldm_malloc, or free each block before the next is taken"
     cause = f"{_title(program, fit)} does not fit: {fit.spelled_sum}"
-    return Finding(FIT, FAILS, cause, fix, address=fit.stack.kernel)
+    return Finding(
+        FIT, FAILS, cause, fix, program.labels.function(fit.stack.kernel), fit.stack.kernel
+    )
 
 
 def _too_tight(program: Program, fit: Fit) -> Finding:

@@ -68,7 +68,9 @@ class Namer:
         if root.source is FRAME and len(root.hops) == 1:
             return "a buffer on the stack"
         shorter = source._replace(trail=[root._replace(hops=root.hops[:-1])])
-        return self._without_names(shorter).replace("through", "a pointer from", 1)
+        return self._without_names(shorter).replace(
+            "through ", "a pointer from " if root.hops[1:] else "", 1
+        )
 
     def on_stack(self, routine: Routine, offset: int) -> List[Tuple[int, Local]]:
         """The variables that share this place of the frame. The furthest-reaching is first."""

@@ -77,11 +77,9 @@ class Study:
         return fit.find_fits(self.facts, self.heaps, self.leak)
 
     def mistakes(self) -> List[Finding]:
-        """What a link warns of."""
+        """What a link warns of, among answers that hold."""
         findings = fit.static_findings(self.program) + find_hazards(self.facts)
-        for kernel_fit in self.fits:
-            if kernel_fit.verdict == fit.DOES_NOT_FIT:
-                findings += fit.fit_findings(self.facts, kernel_fit)
+        findings += filter(None, (fit.overflow(self.program, it) for it in self.fits))
         return [*findings, *self._dma_findings(), *self._wrong_frees()]
 
     @lazy
@@ -89,8 +87,7 @@ class Study:
         """The answer to every question but those about types."""
         findings = self.mistakes()
         for kernel_fit in self.fits:
-            if kernel_fit.verdict != fit.DOES_NOT_FIT:
-                findings += fit.fit_findings(self.facts, kernel_fit)
+            findings += fit.open_questions(self.facts, kernel_fit)
         findings += unseen.unknown_words(self.facts, self.reach)
         return [*findings, *unseen.foreign_data(self.facts)]
 

@@ -36,7 +36,11 @@ def _given(context: typer.Context, fields: Sequence[str]) -> Dict[str, Any]:
 
 
 def _asked(context: typer.Context) -> Tuple[Settings, Job, Request]:
-    """A command's options, sorted into the records that take them."""
+    """A command's options, sorted into the records that have fields of their names.
+
+    So a new option needs a field there, a line in options.py, and a parameter of each command that
+    takes it. One of the link's is listed in entry.py too.
+    """
     settings = Settings(**_given(context, Settings._fields))
     return (
         settings,
@@ -73,6 +77,7 @@ def link(
     stack: List[str] = shared.STACK,
     heap: List[str] = shared.HEAP,
     no_ldm_stack: bool = shared.NO_LDM_STACK,
+    ldm_stack: bool = shared.LDM_STACK,
     cache_size: Optional[int] = shared.CACHE_SIZE,
     ldm_share_size: Optional[int] = shared.LDM_SHARE_SIZE,
     ldm_size: Optional[int] = shared.LDM_SIZE,
@@ -125,10 +130,10 @@ def report(
     context: typer.Context,
     files: List[str] = typer.Argument(..., metavar="FILE..."),
     kernel: Optional[str] = shared.value("--kernel", "NAME", "show only this kernel"),
-    lists_all: bool = shared.switch("--all", "show every row, those of libraries too"),
+    lists_all: bool = shared.switch("--all", "show every row, libraries and unknown ones too"),
     as_json: bool = shared.switch("--json", "list everything, as JSON"),
-    relax: bool = shared.RELAX,
-    tables: bool = shared.TABLES,
+    relax: bool = shared.switch("--relax", "size the table as for a link with --relax"),
+    tables: bool = shared.switch("--tables", "list the read-only tables, and which could move"),
     ldm_budget: Optional[int] = shared.LDM_BUDGET,
     prefer: List[str] = shared.PREFER,
     stack: List[str] = shared.STACK,
@@ -178,8 +183,8 @@ def check(
 @_command("swlink explain app 0x4ff0410128")
 def explain(
     context: typer.Context,
-    file: str = shared.ELF,
-    addresses: List[str] = typer.Argument(None, metavar="[ADDRESS...]"),
+    file: str = typer.Argument(..., metavar="FILE"),
+    addresses: List[str] = typer.Argument(None, metavar="[ADDRESS|FUNCTION[+HEX]...]"),
     ldm_base: Optional[int] = shared.LDM_BASE,
     slave_cc: Optional[str] = shared.SLAVE_CC,
     isa: Optional[str] = shared.ISA,

@@ -94,6 +94,7 @@ def _patch(survey: Survey, settings: Settings, find_heaps: HeapFinder) -> Rewrit
     program, facts = survey.program, survey.facts
     if not facts:
         return rewrite(survey, settings, room_in_table(program.ldm, settings.ldm_budget))
+    facts.require_stated_names()
     warnings = table_warnings(survey, facts, settings, find_heaps)
     budget = budget_as_before(settings, program.record)
     patch = rewrite(survey, settings, best_room(survey, facts, settings, budget, find_heaps))

@@ -10,10 +10,12 @@ from swlink.system.files import write_file
 def run(path: str, output: str, quiet: bool) -> int:
     elf = open_executable(path)
     record = read_record(elf)
-    if not record or not record.made_by:
+    if record and not record.made_by:
+        raise SwlinkError(f"{path}: it is not patched; use it as it is")
+    if not record:
         raise SwlinkError(
             f"{path}: it has no record of a patch: it is unpatched, or an earlier swlink patched "
-            "it; for an unpatched program, link with --no-patch"
+            "it; in that case, link it again with --no-patch"
         )
     restored, is_exact = undo(elf, record)
     if digest(restored, record.table, len(record.old_table)) != record.digest_before:

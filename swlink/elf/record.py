@@ -120,7 +120,7 @@ def _parse(fields: Dict[str, Any]) -> Record:
 def _option(name: str, value: Any) -> Any:
     if name in ("stack", "heap"):
         return [[str(function), int(size)] for function, size in value]
-    return int(value)
+    return value if isinstance(value, bool) else int(value)
 
 
 def _encoded(record: Record) -> bytes:

@@ -38,11 +38,11 @@ class Build:
         self.toolchain = Toolchain(request.slave_cc, request.isa, runner, scratch, line.driver)
         self.rules = Rules(given_aliases, not request.no_rename, self._demangle)
         # On a rebuild, the link that will probably be the last runs beside round one.
-        self.hint = previous_recipe(line, self.rules)
-        if self.hint:
-            objects = [compiled.path for compiled in self._generate(self.hint)]
+        self.previous = previous_recipe(line, self.rules)
+        if self.previous:
+            objects = [compiled.path for compiled in self._generate(self.previous)]
             if all(objects):
-                linker.start(self.hint, list(filter(None, objects)))
+                linker.start(self.previous, list(filter(None, objects)))
         self.toolchain.start_probe()
 
     def link(self, recipe: Recipe) -> Attempt:

@@ -39,6 +39,9 @@ def deliver(build: Build, outcome: Outcome, settings: Settings, gate: Gate) -> D
         if status < 0:
             die_by(-status)
         return Delivery(status)
+    # A mistyped name, like any mistyped option, leaves the old output.
+    if outcome.sized and outcome.sized.survey.facts:
+        outcome.sized.survey.facts.require_stated_names()
     try:
         return _finish(build, outcome, settings, gate)
     except SwlinkError:

@@ -2,6 +2,11 @@
 
 Round one is lenient, and always runs. A rebuild has the bytes of a clean build: it starts from the
 previous output's recipe only where the rounds can end at no other table.
+
+    after a link that      the next is
+    succeeded              strict, with the aliases and the table that its output wants
+    failed, if lenient     strict, with the aliases that its errors show
+    failed, if strict      lenient, to see what its new aliases have brought in; or it is the last
 """
 
 from typing import List, NamedTuple, Optional, Tuple
@@ -49,25 +54,27 @@ def settle(build: Build, sizer: Sizer) -> Outcome:
     limits = Limits(obstacle=DYNAMIC if build.line.values("mdynamic") else None)
     first = Guess(ROUND_ONE, Names(frozenset(defined)), limits)
     # With --tables, what a table holds depends on its size, so only a clean start is repeatable.
-    hinted = None if sizer.settings.tables else _from_hint(first, build)
-    if hinted:
-        outcome = _rounds(hinted, build, sizer)
+    repeated = None if sizer.settings.tables else _from_previous(first, build)
+    if repeated:
+        outcome = _rounds(repeated, build, sizer)
         if outcome.sized and outcome.sized.is_the_only_size:
             return outcome
         del outcome  # a whole image, not to be held during the next round
     return _rounds(first, build, sizer)
 
 
-def _from_hint(first: Guess, build: Build) -> Optional[Guess]:
+def _from_previous(first: Guess, build: Build) -> Optional[Guess]:
     """Round one's names are enough to try the previous recipe. Its code need not be analysed."""
-    hint = build.hint
-    if not hint or not hint.slots or TABLE_SYMBOL in first.names.defined:
+    previous = build.previous
+    if not previous or not previous.slots or TABLE_SYMBOL in first.names.defined:
         return None
     elf = build.open(build.linker.finish(ROUND_ONE))
     if not elf or not elf.slave_sections:
         return None
     names = naming.after_link(first.names, build.rules, elf, Symbols(elf))
-    return first._replace(recipe=hint, names=names) if names.aliases == hint.aliases else None
+    return (
+        first._replace(recipe=previous, names=names) if names.aliases == previous.aliases else None
+    )
 
 
 def _rounds(guess: Guess, build: Build, sizer: Sizer) -> Outcome:
@@ -111,7 +118,7 @@ def _after_success(
     names = naming.after_link(guess.names, build.rules, elf, symbols)
     guess, aliases = guess._replace(names=names), names.aliases
     if linked.lenient and linked != ROUND_ONE and aliases == linked.aliases:
-        # Back to the failure, which stands.
+        # It explored a strict link that had failed, and found no new name. So that failure stands.
         return guess._replace(recipe=linked._replace(lenient=False)), None
     if not elf.slave_sections:
         return guess._replace(recipe=Recipe(aliases, plain=not aliases)), None

@@ -63,18 +63,19 @@ class Sizer:
         if linked.slots and not ldm.table:
             limits = Limits(obstacle=f"a linker option or script removes the symbol {TABLE_SYMBOL}")
         survey = make_survey(program, facts, settings, limits.obstacle)
+        # What the table that this link has can hold, if it has one.
         present = room_in_table(ldm, settings.ldm_budget)
         if survey.obstacle and ldm.table:
             limits = Limits(obstacle=survey.obstacle)
         if survey.obstacle or own_table or not facts:
-            return Sized(survey, present, 0, limits)
+            return Sized(survey, room=present, slots=0, limits=limits)
 
         room = self._room(facts, linked, limits.cap)
         size = wanted_size(survey, room, settings.prefer)
         obstacle = self._why_it_cannot_be_built(size)
         if obstacle:
             survey = make_survey(program, facts, settings, obstacle)
-            return Sized(survey, present, 0, Limits(obstacle=obstacle))
+            return Sized(survey, room=present, slots=0, limits=Limits(obstacle=obstacle))
         if ldm.table:
             limits = Limits(cap=room.table)
         is_the_only_size = size > 0 and _ignores_the_last_size(survey, size, room)

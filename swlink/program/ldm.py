@@ -125,6 +125,7 @@ class Ldm:
         self.capacity = usual if asked.ldm_size is None else asked.ldm_size
         self.other_splits = _other_splits(asked, self.shared) if is_pro else []
         self.lacks_shared_room = is_pro and self.shared > CORES * self.shared_part
+        self._is_base_given = asked.ldm_base is not None or record is not None
         self.table_problem = self._check_table()
 
     def _check_table(self) -> Optional[str]:
@@ -132,11 +133,23 @@ class Ldm:
             return None
         home = self.table.section
         cause = self.misplacement(home) if is_ldm(home) else f"it is in {home.name}, not .ldm"
+        if not cause and not self._is_base_given:
+            cause = self._late_start()
         if home.kind == SHT_NOBITS:
             cause = f"{home.name} has no contents in the file"
         if (self.table.address - self.base) % SLOT_BYTES:
             cause = f"it is not 8-byte aligned from the base {self.base:#x}"
         return cause and f"{TABLE_SYMBOL} is not in the LDM: {cause}"
+
+    def _late_start(self) -> Optional[str]:
+        """In every link that is known the image starts at 0x40, or where its alignment allows."""
+        first = min(self.sections, key=lambda section: section.address)
+        if first.address - self.base < _IMAGE_START + max(first.alignment, 1):
+            return None
+        place = f"{first.name} is at {first.address:#x}, which is not known to be in the LDM"
+        return (
+            f"{place}; if it is LDM address 0x40, pass --ldm-base {first.address - _IMAGE_START:#x}"
+        )
 
     @property
     def table_start(self) -> int:

@@ -68,20 +68,25 @@ def _in_function(
     require_known("explain", [name], "function", functions)
     starts = {start for symbol in match([name], functions).symbols for start in functions[symbol]}
     starts = set(filter(program.code.holds, starts)) or starts
-    holding = program.elf.holding
-    addresses = sorted(it + offset for it in starts if holding(it + offset) == holding(it))
+    addresses = sorted(start + offset for start in starts if offset < _room_from(program, start))
     if not addresses:
-        raise SwlinkError(f"{name}+{offset:#x} is past the code; check the offset")
+        raise SwlinkError(f"{name}+{offset:#x} is past its end; the offset is hexadecimal")
     return addresses
 
 
+def _room_from(program: Program, start: int) -> int:
+    """A function with no size may reach to its section's end."""
+    label, home = program.labels.holding(start), program.elf.holding(start)
+    return label.size if label and label.size else home.end - start if home else 0
+
+
 def _completed(program: Program, short: int) -> List[int]:
-    """The slave instructions whose low 24 bits these are. A small number is an LDM address."""
-    code = program.code
-    if not program.ldm.capacity <= short < _SHORT_PC:
+    """The slave instructions whose low 24 or 32 bits these are. A small number is of the LDM."""
+    code, period = program.code, _SHORT_PC if short < _SHORT_PC else 1 << 32
+    if not program.ldm.capacity <= short < period:
         return []
-    first = code.start + (short - code.start) % _SHORT_PC
-    return [address for address in range(first, code.end, _SHORT_PC) if code.holds(address & ~3)]
+    first = code.start + (short - code.start) % period
+    return [address for address in range(first, code.end, period) if code.holds(address & ~3)]
 
 
 def _at_offset(program: Program, joined: Joined, offset: int) -> List[int]:

@@ -72,6 +72,8 @@ def _fit(study: Study, kernel: ReportedKernel) -> Iterator[Line]:
         yield BOLD, f"{title}: {fit.verdict}"
     if left >= 0:
         line += f"; at most {left} left" if fit.verdict == MAY_FIT else f"; {left} left"
+    elif len(fit.ldm.other_splits) > 1:
+        line += ", by a guess of the job's options"
     if kernel.address in study.declared_heaps:
         line += " (heap declared)"
     yield PLAIN, line

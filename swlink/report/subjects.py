@@ -1,16 +1,19 @@
 """The program that is studied for each file: the file itself, or all the objects, joined."""
 
+import os
 from typing import Container, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from swlink.advice.objects.joining import Joined, join
 from swlink.advice.study import Study
 from swlink.analysis.facts import Facts, facts_of
+from swlink.names.demangle import plain_name
 from swlink.names.launches import is_launch_code
 from swlink.opcodes.machine import Machine
 from swlink.program.job import Job
 from swlink.program.program import Program
 from swlink.program.selection import match
 from swlink.report.inputs import ARCHIVE, OBJECT, Input
+from swlink.system.console import first_few
 from swlink.system.errors import SwlinkError
 
 
@@ -85,8 +88,19 @@ def _together(
         return [Subject(blind_spots=[f"its code was not analysed: {error}"])] * len(files)
     facts.kernel_names = _possible_kernels(facts, kernel)
     facts.require_stated_names()
+    for numbers, blind_spots in shares:
+        symbols = (symbol for number in numbers for symbol in joined.shadowed.get(number, ()))
+        names = first_few([plain_name(os.fsdecode(symbol)) for symbol in symbols])
+        if names:
+            cause = f"{names} is defined twice, and only the first was checked"
+            blind_spots.append(f"{cause}; give the objects of one program")
     study = Study(facts)
     return [Subject(study, joined, numbers, blind_spots) for numbers, blind_spots in shares]
+
+
+def _may_be_launched(symbol: str) -> bool:
+    """GCC's `_GLOBAL__sub_I_…` constructs a file's globals."""
+    return not is_launch_code(symbol) and "_GLOBAL__" not in symbol
 
 
 def _possible_kernels(facts: Facts, asked: Optional[str]) -> List[str]:
@@ -94,7 +108,7 @@ def _possible_kernels(facts: Facts, asked: Optional[str]) -> List[str]:
     program, flow = facts.program, facts.flow
     starts = (it.start for it in program.code.functions if it.start in flow.marks.named)
     names = {start: program.labels.function(start) for start in starts}
-    names = {start: name for start, name in names.items() if not is_launch_code(name)}
+    names = {start: name for start, name in names.items() if _may_be_launched(name)}
 
     def is_called(start: int) -> bool:
         part = flow.part(start)

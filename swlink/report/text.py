@@ -156,5 +156,5 @@ def _ldm(entry: Entry, limit: int) -> Iterator[Line]:
             rows.append(f"{symbol['size']:8}  {place}{clipped(symbol['demangled'])}")
         yield from first_rows(rows, "symbol", limit)
     if entry["ldm_shared"]:
-        part = f"each core gives {entry['ldm_shared_part']} to it"
+        part = f"each core is taken to give {entry['ldm_shared_part']} to it"
         yield BOLD, f"Shared LDM (.ldm_share): {entry['ldm_shared']} bytes; {part}"

@@ -29,8 +29,6 @@ class Rewrite(NamedTuple):
 def rewrite(survey: Survey, settings: Settings, room: Room) -> Rewrite:
     """Allocate, apply and check. What is not proved is dropped, and the rest tried again."""
     program = survey.program
-    if survey.facts:
-        survey.facts.require_stated_names()
     dropped: List[str] = []
     while True:
         allocation = allocate(survey, room, settings.prefer)

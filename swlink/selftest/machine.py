@@ -1,15 +1,15 @@
 """What the programs' answers show of the machine."""
 
-from typing import Callable, Iterator, List, NamedTuple, Optional, Set
+from typing import Callable, Iterator, List, NamedTuple, Optional, Sequence, Set
 
 from swlink.opcodes.runtime import stack_margin
-from swlink.selftest.jobs import CORES, Answer, Values
+from swlink.selftest.jobs import CORES, Answer, Values, run_job
 from swlink.selftest.rows import FAILED, NOT_CHECKED, OK, Result
-from swlink.selftest.toolchain import DO_NOT_PATCH, TYPED, Mode, PlainFacts
-from swlink.selftest.workshop import MARKER
-from swlink.system.console import first_few
+from swlink.selftest.toolchain import DO_NOT_PATCH, MODES, PLAIN, TYPED, Builder, Mode, PlainFacts
+from swlink.selftest.workshop import MARKER, Workshop
+from swlink.system.console import first_few, say
 
-JOB, GAIN = "a job", "the gain"
+_JOB, _GAIN = "a job", "the gain"
 _ADDRESS, _TABLE = "a variable's LDM address", "the table on every core"
 _MARGIN, _DEPTH = "the runtime's stack", "a kernel's stack"
 _TYPED_ARGUMENTS = [ord("A"), -5, 25, 1 << 40]
@@ -54,6 +54,8 @@ def _judge_depth(cores: Values, layout: PlainFacts) -> Result:
 
 def _judge_address(cores: Values, layout: PlainFacts) -> Result:
     """A compiler may name it from 0, or by its place in the image that the loader copies."""
+    if not layout.marker:
+        return Result(_ADDRESS, NOT_CHECKED, "the report does not have it in the LDM")
     for core, (address, word, *_) in enumerate(cores):
         if address not in (layout.marker, layout.base + layout.marker):
             seen = f"core {core} has it at {address:#x}, and the report at {layout.marker:#x}"
@@ -90,33 +92,71 @@ _CHECKS = [
     _Check(_TABLE, "ldm", _judge_table),
     _Check(TYPED, "typed", _judge_typed),
 ]
-PLAIN_ROWS = [JOB, *(check.name for check in _CHECKS)]
+
+
+def try_on_the_machine(
+    shop: Workshop, builder: Builder, command: Optional[Sequence[str]], seconds: int
+) -> Iterator[Result]:
+    """A job for the unpatched program, and one for each mode: a crash in one hides no other."""
+    mode_rows = [*(mode.title for mode in MODES), _GAIN]
+    if not command or not builder.plain:
+        cause = "the programs did not build" if command else "give --run"
+        names = [_JOB, *(check.name for check in _CHECKS), *mode_rows]
+        yield from (builder.settled.get(it, Result(it, NOT_CHECKED, cause)) for it in names)
+        return
+    modes = [mode for mode in MODES if mode.title not in builder.settled]
+    say(f"job 1 of {1 + len(modes)}: the unpatched program")
+    plain = run_job(shop, command, PLAIN, seconds)
+    yield from (builder.settled.get(it.name, it) for it in judge_plain(plain, builder.plain))
+    if _missing_part(plain) or plain.status is None:
+        yield from (Result(it, NOT_CHECKED, "the unpatched job failed") for it in mode_rows)
+        return
+    yield from (builder.settled[mode.title] for mode in MODES if mode not in modes)
+    times = [_time_of_calls("unpatched", plain)]
+    for number, mode in enumerate(modes, 2):
+        say(f"job {number} of {1 + len(modes)}: {mode.title}")
+        answer = run_job(shop, command, mode.program, seconds)
+        yield _judge_mode(mode, answer, plain, shop.kinds_of_edit(mode.program))
+        times.append(_time_of_calls(f"with {mode.title}", answer))
+    yield Result(_GAIN, OK, f"a loop of calls takes {', '.join(filter(None, times))}")
 
 
 def judge_plain(answer: Answer, layout: PlainFacts) -> Iterator[Result]:
     """The first part with no answer has failed. It hides those after it."""
-    failed_part = next((it for it in ("work", "calls") if not answer.values(it)), None)
-    if failed_part:
+    failed_part = _missing_part(answer)
+    if answer.status is None:
+        fix = "if it was still queued, raise --timeout"
+        yield Result(_JOB, FAILED, f"no whole answer, and {answer.ending}; {fix}")
+    elif failed_part:
         fix = "--run must wait for the job, show its output, and give it 64 cores"
-        yield Result(JOB, FAILED, f"the unpatched program: {answer.why_not(failed_part)}; {fix}")
+        yield Result(_JOB, FAILED, f"{answer.why_not(failed_part)}; {fix}")
+    elif not answer.has_ended and answer.values("typed"):
+        yield Result(_JOB, FAILED, f"the program did not get to its end, and {answer.ending}")
     else:
-        yield Result(JOB, OK, f"the unpatched program runs on {CORES} cores")
+        yield Result(_JOB, OK, f"the unpatched program runs on {CORES} cores")
     for name, part, judge in _CHECKS:
         cores = answer.values(part)
         if cores:
             yield judge(cores, layout)
         elif failed_part in (None, part):
             failed_part = part
-            yield Result(name, FAILED, f"{answer.why_not(part)}; {DO_NOT_PATCH}")
+            yield Result(name, FAILED, f"{answer.why_not(part)}; please report that")
         else:
             yield Result(name, NOT_CHECKED, "the job did not get so far")
 
 
-def judge_mode(mode: Mode, answer: Answer, plain: Answer, kinds: Set[str]) -> Result:
+def _missing_part(answer: Answer) -> Optional[str]:
+    """Of those that every program prints."""
+    return next((part for part in ("work", "calls") if not answer.values(part)), None)
+
+
+def _judge_mode(mode: Mode, answer: Answer, plain: Answer, kinds: Set[str]) -> Result:
     """`kinds` are the kinds of edit that its program has."""
-    missing = next((part for part in ("work", "calls") if not answer.values(part)), None)
+    missing = _missing_part(answer)
     if missing:
         return Result(mode.title, FAILED, f"{answer.why_not(missing)}; {mode.otherwise}")
+    if not answer.has_ended or answer.status not in (0, plain.status):
+        return Result(mode.title, FAILED, f"after its results, {answer.ending}; {mode.otherwise}")
     pairs = enumerate(zip(_results(answer), _results(plain)))
     wrong = [core for core, (patched, unpatched) in pairs if patched != unpatched]
     if wrong:
@@ -130,7 +170,7 @@ def judge_mode(mode: Mode, answer: Answer, plain: Answer, kinds: Set[str]) -> Re
     return Result(mode.title, OK, "every core has the unpatched program's results")
 
 
-def time_of_calls(title: str, answer: Answer) -> Optional[str]:
+def _time_of_calls(title: str, answer: Answer) -> Optional[str]:
     cores = answer.values("calls")
     return f"{cores[0][1] / 1000:.2f} ms {title}" if cores else None
 

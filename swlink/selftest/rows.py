@@ -36,7 +36,7 @@ def for_a_bug_report(facts: List[str], rows: List[Result]) -> str:
 
 def _anonymous(text: str) -> str:
     """A compiler's message may name a folder, the user or the machine."""
-    text = re.sub(r"(?<![\w.])/(?:[^\s/:'\"`]+/)+", ".../", text)
+    text = re.sub(r"(?<![\w.])/[^:;'\"`\n]*/", ".../", text)
     home, machine = os.path.expanduser("~"), platform.node()
     names = [os.environ.get(variable, "") for variable in ("USER", "LOGNAME")]
     with suppress(KeyError):

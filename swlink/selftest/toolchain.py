@@ -1,12 +1,12 @@
 """The programs that will run, and what building them shows of the toolchain."""
 
 import os
-import re
-from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from swlink.elf import record as edits
 from swlink.elf.symbols import Symbols
 from swlink.elf.table import REACH, SLOT_BYTES, TABLE_SYMBOL
+from swlink.opcodes.store import RECORDED
 from swlink.selftest.rows import FAILED, NOT_CHECKED, OK, Result
 from swlink.selftest.workshop import BuildFailure, Workshop, cpp_drivers
 from swlink.system.errors import SwlinkError
@@ -14,7 +14,8 @@ from swlink.system.files import read_file
 from swlink.system.process import shown
 
 PLAIN, DEFAULT, TYPED = "plain", "default", "typed launches"
-DO_NOT_PATCH, DO_NOT_USE = "link with --no-patch here", "do not use swlink here"
+DO_NOT_PATCH = "link with --no-patch here"
+_OTHER_DRIVERS = "if --slave-cc and --host-cc are right, do not use swlink here"
 _SECTIONS = (".text", ".ldm", ".data", ".slave_tls", ".tdata", ".got")
 
 
@@ -59,39 +60,36 @@ class Builder:
     def __init__(self, workshop: Workshop) -> None:
         self._shop, self._drivers = workshop, workshop.drivers
         self._line: List[str] = []
-        self.rows: List[Result] = []
         # For a bug report.
         self.facts: List[str] = []
         # None if the plain program could not be built.
-        self.layout: Optional[PlainFacts] = None
+        self.plain: Optional[PlainFacts] = None
         # For each row whose program is not worth a job, that row.
         self.settled: Dict[str, Result] = {}
 
-    def build(self) -> None:
-        self._check("the probe", self._probe, DO_NOT_PATCH)
-        if not self._check("-q and --defsym", self._keep_and_define, DO_NOT_USE):
+    def build(self) -> Iterator[Result]:
+        yield _checked("the probe", self._probe, DO_NOT_PATCH)
+        linking = _checked("-q and --defsym", self._keep_and_define, _OTHER_DRIVERS)
+        yield linking
+        if linking.status != OK:
             return
-        self._check("the table's place", self._place_table, DO_NOT_PATCH)
-        self._check("a rebuild", self._rebuild, "delete the program before each link")
-        self._check("-s", self._strip, "link without -s here")
-        self._check("debug information", self._read_lines, "reports will lack lines and names")
+        yield _checked("the table's place", self._place_table, DO_NOT_PATCH)
+        yield _checked("a rebuild", self._rebuild, "delete the program before each link")
+        yield _checked("-s", self._strip, "link without -s here")
+        yield _checked("debug information", self._read_lines, "reports will lack lines and names")
         for mode in MODES:
             self._link_mode(mode)
-        self._check("the unpatched program", self._link_plain, DO_NOT_USE)
-
-    def _check(self, name: str, check: Callable[[], str], otherwise: str) -> bool:
-        try:
-            self.rows.append(Result(name, OK, check()))
-        except (BuildFailure, SwlinkError) as failure:
-            self.rows.append(Result(name, FAILED, f"{failure}; {otherwise}"))
-        return self.rows[-1].status == OK
+        yield _checked("the unpatched program", self._link_plain, _OTHER_DRIVERS)
 
     def _probe(self) -> str:
         for driver in dict.fromkeys(map(tuple, self._drivers)):
             version = self._shop.runner.run([*driver, "--version"]).stdout
             self.facts += os.fsdecode(version).splitlines()[:1]
         output = self._shop.swlink("probe", "--slave-cc", shown(self._drivers.slave)).stdout
-        return os.fsdecode(output).splitlines()[0]
+        name = os.fsdecode(output).split()[1]
+        return (
+            f"the assembler is that of {name}" if name in RECORDED else "it learnt a new encoding"
+        )
 
     def _keep_and_define(self) -> str:
         shop, (slave, host) = self._shop, self._drivers
@@ -107,14 +105,14 @@ class Builder:
         return "the linker keeps relocations, and defines names"
 
     def _place_table(self) -> str:
-        said = self._shop.link(DEFAULT, [], self._line)
+        said = self._shop.link(DEFAULT, [], self._line).strip().splitlines()[-1]
         for section in self._shop.open(DEFAULT).sections:
             if section.name.startswith(_SECTIONS):
                 self.facts.append(f"{section.name} at {section.address:#x}, {section.size} bytes")
         report = self._shop.report(DEFAULT)
         address, size = _ldm_symbol(report, TABLE_SYMBOL)
         if not size or not report["patched"][edits.SLOT] or address + size > REACH:
-            raise BuildFailure(f"the link says: {said.strip().splitlines()[-1].split(': ', 2)[-1]}")
+            raise BuildFailure(f"the link says: {said.split(': ', 2)[-1]}")
         return f"{size} bytes at LDM address {address:#x}"
 
     def _rebuild(self) -> str:
@@ -142,16 +140,15 @@ class Builder:
 
     def _link_mode(self, mode: Mode) -> None:
         try:
-            said = self._shop.link(mode.program, mode.options, self._line)
+            self._shop.link(mode.program, mode.options, self._line)
             self._shop.swlink(
                 "verify", "--slave-cc", shown(self._drivers.slave), self._shop.path(mode.program)
             )
         except BuildFailure as failure:
             self.settled[mode.title] = Result(mode.title, FAILED, f"{failure}; {mode.otherwise}")
             return
-        idle = re.search(r"has no effect: (.*)|renamed only.*\((.*)\)", said)
-        if idle:
-            cause = f"it has no effect here: {idle.group(1) or idle.group(2)}"
+        if self._shop.kinds_of_edit(mode.program).isdisjoint(mode.kinds):
+            cause = "it changes nothing here, so it gets no job"
             self.settled[mode.title] = Result(mode.title, NOT_CHECKED, cause)
 
     def _link_plain(self) -> str:
@@ -170,7 +167,7 @@ class Builder:
         layout = self._link_plain_once(line, defines, guess)
         if (layout.marker, layout.table) != (guess.marker, guess.table):
             raise BuildFailure("two like links put the LDM's variables at different places")
-        self.layout = layout
+        self.plain = layout
         self.facts.append(f"LDM base {layout.base:#x}, {layout.capacity} bytes")
         return "it links"
 
@@ -193,8 +190,16 @@ class Builder:
         addresses = [f"MARKER_ADDRESS={told.marker}", f"TABLE_ADDRESS={told.table}"]
         addresses.append(f"TABLE_SLOTS={len(told.slots)}")
         shop.compile(self._drivers.host, "-mhost", "host.c", *addresses, *defines)
+        # Nothing calls that function, so the program has a table, and runs no patched code.
         shop.link(PLAIN, ["--only", "selftest_idle"], line)
         return read_plain_facts(shop)
+
+
+def _checked(name: str, check: Callable[[], str], otherwise: str) -> Result:
+    try:
+        return Result(name, OK, check())
+    except (BuildFailure, SwlinkError) as failure:
+        return Result(name, FAILED, f"{failure}; {otherwise}")
 
 
 def read_plain_facts(shop: Workshop) -> PlainFacts:

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import sys
-from typing import Any, List, NamedTuple, Optional, Sequence
+from typing import Any, List, NamedTuple, Optional, Sequence, Set
 
 from swlink.elf.image import Elf
+from swlink.elf.record import read_record
 from swlink.system.files import read_file, shipped, write_file
 from swlink.system.process import Finished, Runner
 
@@ -52,9 +54,12 @@ class Workshop:
         return os.path.join(self._folder, name)
 
     def run(self, *command: str) -> Finished:
-        finished = self.runner.run(command)
+        finished = self.runner.start(command, in_english=True).wait()
         if finished.status:
-            raise BuildFailure(finished.complaint.replace(self._folder + os.sep, ""))
+            complaint = finished.complaint.replace(self._folder + os.sep, "")
+            # swlink's own advice is about options that `selftest` does not have.
+            own = re.match(r"swlink: error: (.*?)(; pass .*)?$", complaint)
+            raise BuildFailure(own.group(1) if own else complaint)
         return finished
 
     def swlink(self, *arguments: str) -> Finished:
@@ -75,6 +80,10 @@ class Workshop:
     def report(self, name: str) -> Any:
         output = self.swlink("report", "--json", *self._options, self.path(name)).stdout
         return json.loads(output)["files"][0]
+
+    def kinds_of_edit(self, name: str) -> Set[str]:
+        record = read_record(self.open(name))
+        return set(record.made_by.values() if record else ())
 
     def open(self, name: str) -> Elf:
         return Elf(name, memoryview(read_file(self.path(name))))

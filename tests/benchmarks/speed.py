@@ -9,7 +9,7 @@ from tests.benchmarks.accounts import cost_of, cost_of_first_link, cost_of_swlin
 from tests.support.workspace import ROOT, SWLINK, Workspace
 
 ALIAS = "-Wl,--defsym=_Z12slave_kernelPv=slave__Z6kernelPv"
-TURNS, MOST_MEGABYTES = 3, 120
+TURNS, MOST_MEGABYTES = 7, 120
 # Times one -q link.
 BARS = {
     "small kernel, first link": 3.6,

@@ -31,7 +31,8 @@ def test_every_mode_gives_the_unpatched_checksum(space, objects, seed, record_pr
         "csmith", "--seed", seed, *"--no-argc --max-funcs 4 --max-block-depth 4".split()
     ).stdout
     flags = [LEVELS[seed % 5], "-w", "-I/usr/include/csmith", "-U_FORTIFY_SOURCE", "-DNDEBUG"]
-    flags += ["-fdata-sections"] * (seed % 3 == 0)
+    if seed % 3 == 0:
+        flags.append("-fdata-sections")
     line = ["host.o", space.slave(HEAD + source + KERNEL, "slave.c", flags)]
     space.link(*line, options=["--no-patch"])
     try:

@@ -62,7 +62,7 @@ def test_every_kind_of_parameter(space, flags):
 @pytest.mark.parametrize("has_kernel", [False, True])
 def test_a_host_function_is_not_launched(space, has_kernel):
     host = host_of(ADD, "add, 1, 2.0, &c")
-    slave = space.slave(HEADER + ADD + "ATHREAD_VISIBLE(add);" * has_kernel)
+    slave = space.slave(HEADER + ADD + ("ATHREAD_VISIBLE(add);" if has_kernel else ""))
     space.link(space.host(host), slave)
     done = space.run("qemu-alpha", "-B", "0x100000000000", "./app", status=None)
     assert done.returncode and "slave_ name" in done.stderr and not done.stdout

@@ -198,6 +198,11 @@ def test_the_table_comes_before_a_large_ldm_section(space, objects):
     assert Binary(space / "app").address("__got1") == 0x5000004000 + TABLE_START
 
 
+def test_an_image_that_starts_late_is_not_taken_for_the_ldm(space, objects):
+    done = space.link(*objects, "-Wl,--section-start=.ldm=0x5000008040")
+    assert "renamed only" in done.stderr and "pass --ldm-base 0x5000008000" in done.stderr
+
+
 def test_loads_past_the_reach_stay(space, objects):
     early = space.slave(ldm_data(0x8000 - TABLE_START - 16, ".ldm_fix"), "early.c")
     done = space.check(*objects, early)

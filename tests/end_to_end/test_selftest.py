@@ -93,7 +93,12 @@ def test_a_hang_in_one_mode_hides_no_other(space):
     runner = space.script("bsub", f'case $1 in */relax) sleep 600;; esac; exec {RUN} "$1"')
     done = space.swlink("selftest", "--run", runner, "--timeout", "3", status=1)
     assert named(done, "FAILED") == {"--relax"} and "do not use --relax here" in done.stdout
-    assert "stopped after 3 s" in done.stdout and rows_of(done)["--tables"] == "ok"
+    assert "stopped by --timeout" in done.stdout and rows_of(done)["--tables"] == "ok"
+
+
+def test_a_patched_job_that_dies_after_its_results(space):
+    runner = space.script("bsub", f'{RUN} "$1"; case $1 in */tables) exit 139;; esac')
+    assert named(space.swlink("selftest", "--run", runner, status=1), "FAILED") == {"--tables"}
 
 
 def test_a_runner_that_is_missing_is_refused_before_any_work(space):

@@ -115,7 +115,7 @@ def test_the_documented_dma_copy(space, form):
     source = "void add(int a, double b, double *c) { *c = a + b; }\n"
     if form == "macro":
         source = f'#include "dma_copy.h"\n#include <tuple_spawn.hpp>\n{source}ATHREAD_VISIBLE(add);'
-    options = ["--copy-pack", "dma_copy.h"] * (form == "generated")
+    options = ["--copy-pack", "dma_copy.h"] if form == "generated" else []
     space.link(host, space.slave(source, flags=["-O2", *STRICT]), options=options)
     assert space.execute() == "3 1"
 

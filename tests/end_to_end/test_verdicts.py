@@ -68,7 +68,21 @@ def test_a_file_remembers_the_options_of_its_link(space):
 def test_a_stack_outside_the_ldm_is_remembered_until_it_is_denied(space):
     case("single/a_frame_of_70000_bytes").link(space, options=["--no-ldm-stack"])
     space.swlink("check", "app", status=0)
+    assert "with --no-ldm-stack\n" in space.swlink("report", "app").stdout
     space.swlink("check", "--ldm-stack", "app", status=1)
+
+
+def test_a_mistyped_name_leaves_the_old_program(space):
+    objects = case("doubts/recursion").compile(space)
+    space.write("app", "old")
+    assert "nearest: down" in space.link(*objects, options=["--stack=dwon=1K"], status=1).stderr
+    assert space.read("app") == b"old"
+
+
+def test_a_function_that_two_objects_define_is_a_doubt(space):
+    host, right = case("single/a_copy").compile(space)
+    _, wrong = case("dma_mistakes/swapped_ends").compile(space)
+    assert "defined twice" in space.swlink("check", "--strict", host, right, wrong, status=1).stderr
 
 
 @pytest.mark.parametrize("case", cases("worse"))

@@ -29,7 +29,8 @@ def random_function(rng, number):
     parameters = ", ".join(random_type(rng, extra) for _ in range(rng.randrange(5)))
     concrete = re.sub(r"\bX\b", "a::T", parameters)
     head = f"{rng.choice(('void', 'std::text *'))} "
-    tail = f"({parameters}) {rng.choice(('', 'const', 'const &')) * (shape in (3, 5))}"
+    qualifier = rng.choice(("", "const", "const &"))
+    tail = f"({parameters}) {qualifier if shape in (3, 5) else ''}"
     body = "{{ __builtin_trap(); }}"
     return [
         f"{head}{{0}}{name}{tail}{body}",

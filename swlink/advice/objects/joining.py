@@ -36,6 +36,8 @@ class Provider(NamedTuple):
 class Joined(NamedTuple):
     elf: Elf
     providers: List[Provider]
+    # By the object's number: the slave functions that an earlier object defines too.
+    shadowed: Dict[int, List[bytes]]
 
     def provider(self, address: int) -> Provider:
         return self.providers[bisect_right(self.providers, (address + 1,)) - 1]
@@ -85,7 +87,9 @@ class _Joiner:
             if spot.home.name == ".text1" and placed.objects[number].sections[section].size
         ]
         data = writing.write_elf(placed.objects[0].machine, self._outputs())
-        return Joined(Elf(placed.objects[0].path, memoryview(data)), sorted(providers))
+        return Joined(
+            Elf(placed.objects[0].path, memoryview(data)), sorted(providers), placed.shadowed
+        )
 
     def _read(self, number: int) -> List[Tuple[Spot, Relocation]]:
         elf, rows = self._placed.objects[number], []

@@ -61,6 +61,8 @@ class Placement:
         # By the object's number and the section's.
         self.spots: Dict[Tuple[int, int], Spot] = {}
         self.globals: Dict[bytes, Definition] = {}
+        # By the object's number: the slave functions that an earlier object defines too.
+        self.shadowed: Dict[int, List[bytes]] = {}
         groups: Set[bytes] = set()
         for number, elf in enumerate(objects):
             repeated = set(self._repeated(number, groups))
@@ -68,7 +70,7 @@ class Placement:
                 if section.number not in repeated:
                     self._place(number, section)
             for index in self.symbols[number].defined_globals():
-                self._define(self.own(number, index))
+                self._define(number, self.own(number, index))
 
     def own(self, number: int, index: int) -> Optional[Definition]:
         """None if the object does not define it, or a repeated COMDAT group does."""
@@ -88,10 +90,8 @@ class Placement:
     def declare(self, name: bytes, is_code: bool) -> None:
         """What no object defines gets an address all the same, so that it can be named."""
         family = UNDEFINED_CODE if is_code else UNDEFINED_DATA
-        home, size = (
-            self.section(family, SHF_ALLOC | SHF_WRITE, is_empty=True),
-            UNDEFINED_SIZES[family],
-        )
+        home = self.section(family, SHF_ALLOC | SHF_WRITE, is_empty=True)
+        size = UNDEFINED_SIZES[family]
         self.globals[name] = Definition(name, 0, STB_WEAK, Spot(home, home.add(size, 16)), 0, size)
 
     def section(self, name: str, flags: int, is_empty: bool = False) -> Merged:
@@ -127,11 +127,14 @@ class Placement:
         )
         return definition.spot.address - first
 
-    def _define(self, definition: Optional[Definition]) -> None:
+    def _define(self, number: int, definition: Optional[Definition]) -> None:
         if definition and definition.binding != STB_LOCAL:
             rival = self.globals.setdefault(definition.name, definition)
             if rival.binding == STB_WEAK != definition.binding:
                 self.globals[definition.name] = definition
+            elif rival is not definition and definition.binding != STB_WEAK:
+                if definition.spot and definition.spot.home.name == ".text1":
+                    self.shadowed.setdefault(number, []).append(definition.name)
 
     def _repeated(self, number: int, groups: Set[bytes]) -> Iterator[int]:
         """The sections of the COMDAT groups that an earlier object has."""

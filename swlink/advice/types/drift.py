@@ -71,7 +71,8 @@ def _of_kernel(study: Study, sides: Sides, kernel: int, reached: List[Any]) -> I
     launchers = list(filter(has_types, program.debug.units_holding(takers)))
     has_host = launchers if takers else any(map(has_types, sides.hosts))
     if (typed or (others and is_open)) and not has_host:
-        yield _doubt("the host code that starts a kernel has no types", WITH_G)
+        fix = "add the host's object, compiled with -g" if is_presumed else WITH_G
+        yield _doubt("the host code that starts a kernel has no types", fix)
         return
     direct = {it.name for it in (*taken, *targets)}
     for name, slave in typed.items():

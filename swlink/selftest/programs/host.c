@@ -76,5 +76,6 @@ int main(void) {
 #endif
 
   athread_halt();
+  printf("%s end;\n", TOKEN);
   return 0;
 }
