@@ -1,7 +1,7 @@
 """Each transfer of a program, over all the ways in which it is reached: its ends, and its wait."""
 
 from functools import partial
-from typing import Dict, List, NamedTuple, Optional, Set
+from typing import Dict, Iterator, List, NamedTuple, Optional, Set
 
 from swlink.advice.findings import DMA, Finding
 from swlink.advice.mistakes import Judge
@@ -57,9 +57,10 @@ class DmaChecker:
         # By RMA or a broadcast, another core adds to a reply.
         shared = {data.exact_place(it.operands.get("reply")) for it in transfers if it.is_broadcast}
         has_rma = any(map(self._reaches_other_cores, activations))
+        repeated = {block for it in activations for block in self._blocks_in_loops(it)}
         for reply in sorted(it for it in replies if it and data.memory_of(it) == data.LOCAL):
-            is_shared = has_rma or reply in shared
-            walk = WaitWalk(reply, activations, is_shared, self._facts.graph.may_throw)
+            is_shared = has_rma or reply in shared or reply.region in repeated
+            walk = WaitWalk(reply, repeated, is_shared, self._facts.graph.may_throw)
             walk.run(start)
             self._waited |= walk.started
             self._not_waited |= walk.unchecked
@@ -67,6 +68,12 @@ class DmaChecker:
                 finding = self._judge.finding(DMA, activation, address, mistake)
                 if finding:
                     self._wait_findings[transfer] = finding
+
+    def _blocks_in_loops(self, activation: Activation) -> Iterator[data.Region]:
+        for address, call in activation.library_calls.items():
+            is_in_a_loop = self._reach.at(activation, address).loop_depth > 0
+            if call.function.does == runtime.ALLOCATE and is_in_a_loop:
+                yield data.targets(call.result)[0].region
 
     def _reaches_other_cores(self, activation: Activation) -> bool:
         instructions = map(self._facts.listing.at, activation.disturbances)

@@ -27,6 +27,8 @@ class Fit(NamedTuple):
     heap: Heap
     # Some kernel's ldm_malloc whose block may still be held when this one starts.
     earlier_leak: Optional[int]
+    # The stack and the heap at one time. It is worked out only where their sum is too large.
+    peak: Optional[int] = None
 
     @property
     def has_open_stack(self) -> bool:
@@ -39,7 +41,8 @@ class Fit(NamedTuple):
     @property
     def least(self) -> int:
         stack = self.least_stack.size if self.is_stack_in_ldm else 0
-        return self._fixed + self.heap.least + stack
+        both = self.heap.least + stack
+        return self._fixed + (both if self.peak is None else min(both, self.peak))
 
     @property
     def margin(self) -> int:
@@ -167,6 +170,9 @@ def _too_tight(program: Program, fit: Fit) -> Finding:
     split = _needed_split(fit.ldm, fit.total + fit.margin)
     if split:
         cause, fix = "fits only some of a job's options", _split_fix(split)
+    elif fit.total > fit.ldm.capacity:
+        cause = "may not fit, if its deepest calls and all its blocks come together"
+        fix = f"they would take {fit.spelled_sum}: state the true needs by --stack or --heap"
     else:
         missing = fit.total + fit.margin - fit.ldm.capacity
         cause = "may not fit, since it leaves too little for the runtime"
@@ -187,7 +193,9 @@ def heap_doubt(program: Program, fit: Fit) -> Optional[Finding]:
 
 def _leak_doubt(program: Program, address: int) -> Finding:
     function = plain_name(program.labels.function(address))
-    cause = f"a block from ldm_malloc in {function} is not freed, so later launches may not fit"
+    cause = (
+        f"a block from ldm_malloc in {function} may never be freed, so later launches may not fit"
+    )
     fix = "free it, or state what its kernel holds after all its launches: --heap KERNEL=BYTES"
     return Finding(FIT, UNDECIDED, cause, fix, address=address)
 

@@ -1,6 +1,6 @@
 """The most that each kernel holds of the LDM heap at one time, and what it does not give back."""
 
-from typing import Dict, FrozenSet, List, NamedTuple, Optional, Sequence, Set
+from typing import Dict, FrozenSet, List, Mapping, NamedTuple, Optional, Sequence, Set
 
 from swlink.advice.mistakes import Mistake
 from swlink.advice.reach import Reach
@@ -23,8 +23,9 @@ HEAP_FUNCTIONS = (*runtime.ALLOCATORS, runtime.FREE, runtime.FREE_ALL)
 
 class Heap(NamedTuple):
     size: int = 0
-    # What is proved to be needed. A free that is not understood may give back the rest.
+    # What is proved to be needed; and in the functions that use the heap, at each of their calls.
     least: int = 0
+    least_at: Mapping[Activation, Mapping[int, int]] = {}
     # The most blocks that it holds at once.
     blocks: int = 0
     # Why there is no bound, and where. `size` is then the part that is known.
@@ -39,6 +40,10 @@ class _Held(NamedTuple):
 
     size: int = 0
     blocks: FrozenSet[Region] = frozenset()
+    # What is held on every path.
+    least: int = 0
+    # Blocks that were freed below one that is still held. A larger one does not fit there.
+    holes: FrozenSet[Region] = frozenset()
 
 
 def measure_heaps(facts: Facts, scope: RunScope, run: Run, reach: Reach) -> Dict[int, Heap]:
@@ -47,11 +52,12 @@ def measure_heaps(facts: Facts, scope: RunScope, run: Run, reach: Reach) -> Dict
         walk = _HeapWalk(users, facts.graph.may_throw)
         for start in filter(users.__contains__, run.starts[kernel]):
             held, _ = walk.through(start, _Held())
-            if held and held.blocks and not walk.has_unknown_free:
+            if held and held.blocks:
                 walk.heap = walk.heap._replace(leak=min(block.key[-1] for block in held.blocks))
-        heaps[kernel] = walk.heap
+        least = max((size for at in walk.least_at.values() for size in at.values()), default=0)
+        heaps[kernel] = walk.heap._replace(least=least, least_at=walk.least_at)
         if scope.is_cut_short and kernel in scope.allocating:
-            heaps[kernel] = walk.heap._replace(cause=NOT_SEEN, address=kernel)
+            heaps[kernel] = heaps[kernel]._replace(cause=NOT_SEEN, address=kernel)
     return heaps
 
 
@@ -79,21 +85,28 @@ class _HeapWalk(Walk[_Held]):
     def __init__(self, users: Set[Activation], may_throw: bool) -> None:
         super().__init__(may_throw)
         self._users, self.heap = users, Heap()
+        # In the order in which the blocks are first taken.
         self._sizes: Dict[Region, List[int]] = {}
-        self.has_unknown_free = False
+        self.least_at: Dict[Activation, Dict[int, int]] = {}
 
     def join(self, one: _Held, other: _Held) -> _Held:
-        return _Held(max(one.size, other.size), one.blocks | other.blocks)
+        size, least = max(one.size, other.size), min(one.least, other.least)
+        return _Held(size, one.blocks | other.blocks, least, one.holes | other.holes)
 
     def enters(self, callee: Activation, state: _Held) -> bool:
         return callee in self._users
 
     def lose_track(self, address: int, state: _Held) -> _Held:
         self._lose_bound(NOT_SEEN, address)
-        self.has_unknown_free = True
-        return state
+        return state._replace(least=0)
 
     def step(self, activation: Activation, address: int, state: _Held) -> _Held:
+        after = self._after(activation, address, state)
+        known = self.least_at.setdefault(activation, {})
+        known[address] = min(after.least, known.get(address, after.least))
+        return after
+
+    def _after(self, activation: Activation, address: int, state: _Held) -> _Held:
         call = activation.library_calls.get(address)
         does = call.function.does if call else None
         if address in activation.may_allocate:
@@ -116,7 +129,7 @@ class _HeapWalk(Walk[_Held]):
         place = data.exact_place(tested)
         if place and place.region in state.blocks and tested == data.Pointer((place,)):
             if activation.condition(block, to) == "if zero":
-                return state._replace(blocks=state.blocks - {place.region})
+                return state._replace(blocks=state.blocks - {place.region}, least=0)
         return state
 
     def _lose_bound(self, cause: str, address: int) -> None:
@@ -133,10 +146,15 @@ class _HeapWalk(Walk[_Held]):
             self._lose_bound(NOT_FREED, address)
             return held
         blocks = held.blocks | {block}
-        held = _Held(min(held.size + max(sizes, default=0), self._most(blocks)), blocks)
-        size, count = max(self.heap.size, held.size), max(self.heap.blocks, len(blocks))
-        proved = min(sizes, default=0) if self.has_unknown_free else held.size
-        self.heap = self.heap._replace(size=size, least=max(self.heap.least, proved), blocks=count)
+        size = min(held.size + max(sizes, default=0), self._most(blocks))
+        refilled = sorted(hole for hole in held.holes if self._sizes[hole] == sizes)[:1]
+        held = _Held(
+            size, blocks, held.least + min(sizes, default=0), held.holes.difference(refilled)
+        )
+        self.heap = self.heap._replace(
+            size=max(self.heap.size, size + self._most(held.holes)),
+            blocks=max(self.heap.blocks, len(blocks | held.holes)),
+        )
         return held
 
     def _most(self, blocks: FrozenSet[Region]) -> int:
@@ -144,19 +162,28 @@ class _HeapWalk(Walk[_Held]):
 
     def _give_back(self, call: LibraryCall, held: _Held) -> _Held:
         """Only the start of a block that is held, with that block's size, gives room back."""
-        places, sizes = data.targets(call.arguments[0]), data.numbers(call.arguments[1])
+        pointer, sizes = call.arguments[0], data.numbers(call.arguments[1])
+        places = data.targets(pointer)
         named = {
             it.region for it in places if it.region in self._sizes and it == data.Place(it.region)
         }
         blocks = sorted(named & held.blocks)
         # Buffers that are swapped have one size, so it does not matter which is freed first.
         is_clear = len(named) == len(places) and all(self._sizes[it] == sizes for it in named)
-        if not is_clear:
-            self.has_unknown_free = True
-        if not is_clear or not blocks:
-            return held
+        # Null stands for a block that was not taken. If all were taken, it frees nothing.
+        may_be_null = isinstance(pointer, data.Pointer) and data.NULL in pointer.places
+        if not is_clear or not blocks or (may_be_null and 0 < held.size == held.least):
+            return held._replace(least=0)
         rest = held.blocks - {blocks[0]}
-        return _Held(min(max(held.size - min(sizes, default=0), 0), self._most(rest)), rest)
+        freed = 0 if may_be_null else min(sizes, default=0)
+        size = min(max(held.size - freed, 0), self._most(rest))
+        least = max(held.least - max(sizes, default=held.least), 0)
+        return _Held(size, rest, least, self._below(rest, held.holes | {blocks[0]}))
+
+    def _below(self, blocks: FrozenSet[Region], holes: FrozenSet[Region]) -> FrozenSet[Region]:
+        order = list(self._sizes)
+        top = max(map(order.index, blocks), default=0)
+        return holes.intersection(order[:top])
 
 
 def wrong_free(call: LibraryCall, registers: Sequence[int]) -> Optional[Mistake]:

@@ -54,9 +54,9 @@ class Judge:
         names = [self._namer.pointee(source) for source in sources]
         others = [mistake.other or address, *(call for _, call in calls[-1:])]
         spots = spots_of(self._program, others)
-        cause, fix = (
-            it.format(*names, "a pointer", "a pointer", at=spots[others[0]]) for it in mistake[:2]
-        )
+        names = names or ["a pointer"]  # the values of a routine whose flow is hidden have no names
+        cause = mistake.cause.format(names[0], names[-1], at=spots[others[0]])
+        fix = mistake.fix.format(at=spots[others[0]])
         if calls:
             caller = plain_name(self._program.labels.function(others[-1]))
             cause += f", called from {caller} at {spots[others[-1]]}"

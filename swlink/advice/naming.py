@@ -1,10 +1,11 @@
 """Where a pointer came from, in the user's words: `p->rows[...][...]`."""
 
-from typing import Dict, List, NamedTuple, Optional, Set, Tuple
+from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from swlink.advice.paths import Named, spell_path
 from swlink.advice.provenance import Provenance, Stop
 from swlink.advice.run import data
+from swlink.advice.run.memory import Layout
 from swlink.advice.run.statics import Statics
 from swlink.advice.types import model as types
 from swlink.advice.types.locals import Local, Locals, Location
@@ -78,15 +79,14 @@ class Namer:
         around = [(start, it) for start, it in variables if 0 <= offset - start < it.type.size]
         return sorted(around, key=lambda pair: -pair[0] - pair[1].type.size)
 
-    def scalar_words(self, routine: Routine) -> Set[int]:
-        """Those of the frame that hold single variables, and no part of an array or a struct."""
+    def frame_layout(self, routine: Routine) -> Layout:
         single, several = set(), []
         for start, variable in self._of(routine).in_frame:
             if variable.type.kind in (types.SCALAR, types.POINTER):
                 single.add(start - start % 8)
             else:
                 several.append(range(start - 7, start + (variable.type.size or -start)))
-        return {word for word in single if not any(word in span for span in several)}
+        return Layout({it for it in single if not any(it in span for span in several)}, several)
 
     def _is_a_method(self, routine: Routine) -> bool:
         by_value, in_frame = self._of(routine)

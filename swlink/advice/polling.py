@@ -9,9 +9,10 @@ from swlink.advice.run.arithmetic import CONDITIONS, ORDERINGS, exactly
 from swlink.advice.run.data import Count, Datum, Place, Test, exact_place
 from swlink.opcodes import instruction as kinds
 from swlink.opcodes.instruction import ZERO, Instruction
+from swlink.system.graphs import reachable
 
 # These cannot count.
-_IDLE = (kinds.NOP, kinds.COMPARE, kinds.CONDITIONAL, kinds.BRANCH)
+_IDLE = (kinds.NOP, kinds.LOAD, kinds.COMPARE, kinds.CONDITIONAL, kinds.BRANCH)
 _IDLE_OPERATIONS = ("equal", "and", "or", "keep bytes", *ORDERINGS)
 
 
@@ -20,6 +21,8 @@ class Goal(NamedTuple):
     number: Optional[int]
     # Whether control goes this way because the reply has got there.
     is_met: bool = True
+    # As in `while (reply != 1)`, which hangs if the reply goes past it between two reads.
+    is_exact: bool = False
 
 
 def goal_of(activation: Activation, block: int, to: int, reply: Place) -> Optional[Goal]:
@@ -37,7 +40,12 @@ def goal_of(activation: Activation, block: int, to: int, reply: Place) -> Option
     changes = [it for it in sorted(_constants(tested)) if it > 0 and goes_this_way(it) != at_first]
     if at_first is None or not changes:
         return Goal(None)
-    return Goal(changes[0], is_met=not at_first)
+    # `while (reply == 1);` waits on at that number.
+    loop = activation.routine.loops.around.get(block, [set()])[-1]
+    leaves = [it not in loop for it in activation.successors[block]]
+    if any(leaves) and not all(leaves) and (to in loop) != at_first:
+        return Goal(None)
+    return Goal(changes[0], not at_first, is_exact=goes_this_way(changes[0] + 1) == at_first)
 
 
 def _tests(datum: Datum, reply: Place) -> bool:
@@ -64,13 +72,13 @@ def _evaluate(datum: Datum, reply: Place, value: int) -> Optional[int]:
 
 
 def waits_alone(activation: Activation, block: int, reply: Place) -> bool:
-    """Whether a block is in a loop that only the reply can end, and that cannot add to it."""
+    """Whether a block is the only way out of a loop that cannot add to the reply."""
     loops = activation.routine.loops.around.get(block)
     if not loops:
         return False
     for start in loops[-1]:
         has_way_out = not loops[-1].issuperset(activation.successors.get(start, ()))
-        if has_way_out and not _tests(activation.tests.get(start, 0), reply):
+        if has_way_out and start != block:
             return False
         for address in activation.events.get(start, ()):
             touches = activation.touches.get(address, ())
@@ -81,11 +89,35 @@ def waits_alone(activation: Activation, block: int, reply: Place) -> bool:
     return True
 
 
+def is_in_each_turn(activation: Activation, address: int, of: int) -> bool:
+    """Of the innermost loop that this instruction shares with the other."""
+    routine = activation.routine
+    blocks = {routine.block_at(address) or routine.entry}
+    for loop in reversed(routine.loops.around.get(min(blocks), [])):
+        rest = loop - blocks
+        onward = {it: rest.intersection(activation.successors.get(it, ())) for it in rest}
+        head = min(loop, key=routine.loops.position.__getitem__)
+        if head in rest and head in reachable(onward[head], onward.__getitem__):
+            return False
+        if routine.block_at(of) in loop:
+            return True
+        blocks = loop
+    return False
+
+
 def spins(activation: Activation, block: int) -> bool:
     """Whether a block is in a loop that reads no memory and counts nothing."""
-    routine = activation.routine
-    loops = routine.loops.around.get(block)
+    loops = activation.routine.loops.around.get(block)
     if not loops or any(start in activation.events for start in loops[-1]):
+        return False
+    return polls(activation, block)
+
+
+def polls(activation: Activation, block: Optional[int]) -> bool:
+    """Whether a block is in a loop that does nothing but read and test."""
+    routine = activation.routine
+    loops = routine.loops.around.get(block or 0)
+    if not loops:
         return False
     bodies = [list(map(routine.instruction, routine.blocks[it].addresses)) for it in loops[-1]]
     written = reduce(or_, (instruction.writes for body in bodies for instruction in body), 0)

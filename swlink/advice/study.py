@@ -1,6 +1,6 @@
 """All the advice on one program. Each part is worked out when first asked for."""
 
-from typing import Container, Dict, Iterator, List, Optional, Set
+from typing import Dict, Iterator, List, Optional
 
 from swlink.advice import fit, heap, unseen
 from swlink.advice.accesses import AccessFinder, MainAccess
@@ -9,10 +9,12 @@ from swlink.advice.findings import DMA, HEAP, HOLDS, Finding
 from swlink.advice.hazards import find_hazards
 from swlink.advice.mistakes import Judge
 from swlink.advice.naming import Namer
+from swlink.advice.peak import Peaks
 from swlink.advice.provenance import Provenances
 from swlink.advice.reach import Reach
 from swlink.advice.run import data
 from swlink.advice.run.calls import Run
+from swlink.advice.run.memory import Layout
 from swlink.advice.run.scope import RunScope
 from swlink.advice.run.statics import Statics
 from swlink.advice.types.locals import Locals
@@ -36,11 +38,11 @@ class Study:
         self.locals = Locals(self.program.debug, Types(self.program.debug), self._may_read_unit)
         self._statics = Statics(self.program)
         self._namer = Namer(facts, self._statics, self.locals)
-        self._scalars: Dict[int, Set[int]] = {}
+        self._layouts: Dict[int, Layout] = {}
 
     @lazy
     def run(self) -> Run:
-        return Run(self.facts, self.scope, self._statics, self._scalar_words)
+        return Run(self.facts, self.scope, self._statics, self._layout)
 
     @lazy
     def reach(self) -> Reach:
@@ -74,7 +76,8 @@ class Study:
 
     @lazy
     def fits(self) -> List[fit.Fit]:
-        return fit.find_fits(self.facts, self.heaps, self.leak)
+        fits = fit.find_fits(self.facts, self.heaps, self.leak)
+        return [self._with_peak(it) if it.least > it.ldm.capacity else it for it in fits]
 
     def mistakes(self) -> List[Finding]:
         """What a link warns of, among answers that hold."""
@@ -90,6 +93,17 @@ class Study:
             findings += fit.open_questions(self.facts, kernel_fit)
         findings += unseen.unknown_words(self.facts, self.reach)
         return [*findings, *unseen.foreign_data(self.facts)]
+
+    def _with_peak(self, too_large: fit.Fit) -> fit.Fit:
+        """Nothing tells when a declared heap is held."""
+        kernel = too_large.stack.kernel
+        if not too_large.is_stack_in_ldm or kernel in self.declared_heaps:
+            return too_large
+        # A project's own proxy is a kernel too, and heads the chain.
+        heads = {kernel, too_large.stack.chain[0].function} & self.run.starts.keys()
+        peaks = Peaks(self.facts, too_large.heap)
+        needs = [peaks.of(start) for head in heads for start in self.run.starts[head]]
+        return too_large._replace(peak=max([too_large.heap.least, *needs]))
 
     def _may_use_the_heap(self) -> bool:
         facts = self.facts
@@ -129,10 +143,10 @@ class Study:
     def _may_read_unit(self, size: int) -> bool:
         return self._most_steps is None or size <= _DEBUG_BYTES_A_STEP * self._most_steps
 
-    def _scalar_words(self, region: data.Region) -> Container[int]:
+    def _layout(self, region: data.Region) -> Layout:
         if region.kind != data.FRAME:
-            return ()
+            return Layout()
         entry = region.key[0]
-        if entry not in self._scalars:
-            self._scalars[entry] = self._namer.scalar_words(self.facts.routines.at(entry))
-        return self._scalars[entry]
+        if entry not in self._layouts:
+            self._layouts[entry] = self._namer.frame_layout(self.facts.routines.at(entry))
+        return self._layouts[entry]

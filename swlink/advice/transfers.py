@@ -1,6 +1,6 @@
 """The mistakes in one transfer's ends and lengths. What is not proved either way is unchecked."""
 
-from typing import Callable, Iterator, List, NamedTuple, Set
+from typing import Callable, Iterator, List, NamedTuple, Optional, Set
 
 from swlink.advice.mistakes import Mistake
 from swlink.advice.run import data
@@ -134,9 +134,20 @@ class TransferCheck:
             yield self._mistake(cause, fix, "local", "bytes")
         else:
             # A symbol in main memory may be a part of more, so passing its end proves nothing.
-            each += map(self._buffers_at, self._places("main"))
+            in_main = [it for place in self._places("main") for it in self._buffers_at(place)]
+            span = self._span_in_main()
             if any(buffer.is_overrun_by(self.sizes[-1]) for buffers in each for buffer in buffers):
                 self.unchecked.add(ROOM)
+            if any(span is None or buffer.is_overrun_by(span) for buffer in in_main):
+                self.unchecked.add(ROOM)
+
+    def _span_in_main(self) -> Optional[int]:
+        """A stride is the gap after each block."""
+        size = self.sizes[-1]
+        block, stride = self._operands.get("block", 0), self._operands.get("stride", 0)
+        if not isinstance(block, int) or not isinstance(stride, int):
+            return None
+        return size + (size - 1) // block * stride if block > 0 else size
 
 
 def _skew(place: Place) -> int:

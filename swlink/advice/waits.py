@@ -4,17 +4,18 @@ One walk follows one reply word. Its state is a set of Cases, one for each way t
 Some of those ways may be impossible, so a mistake counts only if it is one in every case.
 """
 
-from typing import Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Set, Tuple
+from typing import Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Sequence, Set, Tuple
 
+from swlink.advice import overlap
 from swlink.advice.mistakes import Mistake
-from swlink.advice.polling import Goal, goal_of, spins, waits_alone
+from swlink.advice.polling import Goal, goal_of, is_in_each_turn, polls, spins, waits_alone
 from swlink.advice.run import data
 from swlink.advice.run.activation import Activation, Touch, Transfer
-from swlink.advice.run.data import EXACT, Datum, Place
+from swlink.advice.run.data import Datum, Place, Region
 from swlink.advice.walk import Walk
 from swlink.opcodes import runtime
 
-_MOST_CASES, _HIGHEST_COUNT, _NEAR = 64, 16, 64
+_MOST_CASES, _HIGHEST_COUNT = 64, 16
 # An instruction, in one activation.
 Step = Tuple[Activation, int]
 
@@ -57,6 +58,9 @@ class Case(NamedTuple):
     last_wait: Optional[Step] = None
     awaited: int = 0
     is_outdated: bool = False
+    # Whether the kernel has started no transfer yet; and whether it stands for too many cases.
+    is_first: bool = False
+    is_crowd: bool = False
 
 
 class WaitMistake(NamedTuple):
@@ -66,24 +70,23 @@ class WaitMistake(NamedTuple):
 
 
 Cases = FrozenSet[Case]
-# Stands for more cases than are worth following.
-_TOO_MANY = Case(landed=-1)
+_TOO_MANY = Case(is_crowd=True)
 
 
 class WaitWalk(Walk[Cases]):
     def __init__(
-        self, reply: Place, users: Set[Activation], is_shared: bool, may_throw: bool
+        self, reply: Place, repeated: Set[Region], is_shared: bool, may_throw: bool
     ) -> None:
-        """`users` may get to the reply. With `is_shared`, another core may add to it."""
+        """Each of `repeated` may be several blocks. With `is_shared`, others add to the reply."""
         super().__init__(may_throw)
-        self._reply, self._users, self._is_shared = reply, users, is_shared
+        self._reply, self._repeated, self._is_shared = reply, repeated, is_shared
         self.started: Set[Step] = set()
         self.unchecked: Set[Step] = set()
         # By the place and the check: the mistake, as long as every case there has had it.
         self._verdicts: Dict[Tuple[Step, str], Optional[WaitMistake]] = {}
 
     def run(self, start: Activation) -> None:
-        cases, _ = self.through(start, frozenset([Case()]))
+        cases, _ = self.through(start, frozenset([Case(is_first=True)]))
         self.lose_track(0, cases or frozenset())
 
     def mistakes(self) -> List[WaitMistake]:
@@ -99,7 +102,7 @@ class WaitWalk(Walk[Cases]):
         return frozenset([_TOO_MANY])
 
     def enters(self, callee: Activation, state: Cases) -> bool:
-        return callee in self._users or any(case.flying for case in state)
+        return True
 
     def lose_track(self, address: int, state: Cases) -> Cases:
         return frozenset(map(self._give_up, state))
@@ -111,14 +114,18 @@ class WaitWalk(Walk[Cases]):
             return self.lose_track(address, state)
         if does in (runtime.ORDER, runtime.REMOTE, runtime.RETURN_TWICE):
             return self.lose_track(address, state)
+        if call and does in (runtime.FREE, runtime.STDIO, runtime.FORMAT):
+            self._hand_over(call.arguments, state)
         if call and does == runtime.WAIT and data.exact_place(call.arguments[0]) == self._reply:
             count = call.arguments[1]
             return self._wait(here, Goal(count if isinstance(count, int) else None), True, state)
-        if call and does == runtime.WAIT and self._may_be_reply(call.arguments[0], 4):
+        if call and does == runtime.WAIT and self._may_be_reply(call.arguments[0]):
             return self.lose_track(address, state)
         touches = activation.touches.get(address, [])
         for touch, first in zip(touches, activation.first_touches.get(address, touches)):
-            state = self._touch_reply(touch, self._touch_buffers(here, touch, first, state))
+            state = self._touch_buffers(here, touch, first, state)
+            if self._touches_reply(here, touch):
+                state = self._touch_reply(touch, state)
         if address in activation.transfers:
             state = self._start(here, activation.transfers[address], state)
         return state
@@ -127,9 +134,13 @@ class WaitWalk(Walk[Cases]):
         here = activation, activation.routine.blocks[block].addresses.stop - 4
         goal = goal_of(activation, block, to, self._reply)
         if any(case.flying for case in state) and spins(activation, block):
-            # `if (error) for (;;);` is no wait.
-            is_wait = block in activation.tests or not activation.may_return
-            hung = [case.flying if is_wait or case.has_failed else () for case in state]
+            # `if (error) for (;;);` is no wait, nor is the end of a function like `die`.
+            is_wait = not activation.may_return and self._is_own(here)
+            is_tested = block in activation.tests
+            hung = [
+                case.flying if is_wait or case.has_failed or (is_tested and case.was_read) else ()
+                for case in state
+            ]
             self._judge(here, [_blame(here, flying, _NEVER_ENDS) for flying in hung], "spin")
         elif goal is None:
             state = frozenset(case._replace(has_failed=False) for case in state)
@@ -137,6 +148,8 @@ class WaitWalk(Walk[Cases]):
             return state
         if not goal.is_met:
             return frozenset(case._replace(was_read=False, has_failed=True) for case in state)
+        if not all(case.was_read for case in state):  # it may test an old copy
+            return self.lose_track(0, state)
         return self._wait(here, goal, waits_alone(activation, block, self._reply), state)
 
     def leave(self, activation: Activation, block: int, state: Cases) -> Cases:
@@ -144,7 +157,8 @@ class WaitWalk(Walk[Cases]):
         frame = data.Region(data.FRAME, (activation.routine.entry,))
         verdicts, after = [], set()
         for case in state:
-            local = [it for it in case.flying if frame in (self._reply.region, _buffer(it).region)]
+            regions = {it: overlap.buffer_of(_transfer(it)).region for it in case.flying}
+            local = [it for it in case.flying if frame in (self._reply.region, regions[it])]
             is_proved = not case.was_read and len(local) > case.landed
             verdicts.append(_blame(here, local if is_proved else (), _LEFT_IN_FLIGHT))
             after.add(self._give_up(case) if local or frame == self._reply.region else case)
@@ -165,49 +179,74 @@ class WaitWalk(Walk[Cases]):
             first = min(filter(None, verdicts), key=lambda it: (it.transfer[1], it.mistake.cause))
             self._verdicts.setdefault((where, check), first)
 
-    def _may_be_reply(self, target: Datum, size: int) -> bool:
-        return any(_may_overlap(place, size, self._reply, 4) for place in data.targets(target))
+    def _may_be_reply(self, target: Datum) -> bool:
+        return overlap.may_reach(Touch(target, 4, is_store=False), self._reply)
+
+    def _hand_over(self, pointers: Sequence[Datum], state: Cases) -> None:
+        """The runtime may print or free a buffer."""
+        places = [place for pointer in pointers for place in data.targets(pointer)]
+        regions = {place.region for place in places}
+        flying = {transfer for case in state for transfer in case.flying}
+        self.unchecked.update(
+            it for it in flying if overlap.buffer_of(_transfer(it)).region in regions
+        )
 
     def _start(self, here: Step, transfer: Transfer, state: Cases) -> Cases:
-        """It uses its own buffer too: a put reads it, and a get writes it."""
-        reply, size = transfer.operands.get("reply"), transfer.operands["bytes"]
-        if transfer.direction == runtime.PUT:
-            use = Touch(transfer.operands["local"], size if isinstance(size, int) else 0, False)
-            state = self._touch_buffers(here, use, use, state)
-        if reply is None or not self._may_be_reply(reply, 4):
+        reply, use = transfer.operands.get("reply"), overlap.use_of_buffer(transfer)
+        state = self._touch_buffers(here, use, use, state)
+        if reply is None or not self._may_be_reply(reply):
             return state
-        if data.exact_place(reply) != self._reply:
+        is_one_of_many = overlap.buffer_of(transfer).region in self._repeated
+        if data.exact_place(reply) != self._reply or is_one_of_many:
             return self.lose_track(0, state)
         self.started.add(here)
         cases = set()
         for case in state:
-            is_counted = case.total is not None and case.total < _HIGHEST_COUNT
-            total = (case.total or 0) + 1 if is_counted else None
-            flying, landed = case.flying | {here}, max(case.landed, 0)
-            cases.add(case._replace(total=total, flying=flying, landed=landed, is_outdated=True))
+            total = None if case.total in (None, _HIGHEST_COUNT) else (case.total or 0) + 1
+            case = case._replace(is_outdated=True, is_first=False, is_crowd=False)
+            cases.add(case._replace(total=total, flying=case.flying | {here}))
         return frozenset(cases)
 
+    def _touches_reply(self, here: Step, touch: Touch) -> bool:
+        """From far along a frame, an index may test or clear it, as in `slots[k].reply`."""
+        if overlap.is_near(touch, self._reply):
+            return True
+        if touch.is_store and not isinstance(touch.stored, int):
+            return False
+        if not overlap.may_reach(touch, self._reply):
+            return False
+        activation, address = here
+        is_of_a_buffer = any(overlap.starts_in(_transfer(it), touch) for it in self.started)
+        return not is_of_a_buffer or polls(activation, activation.routine.block_at(address))
+
     def _touch_reply(self, touch: Touch, state: Cases) -> Cases:
-        is_exact = data.exact_place(touch.target) == self._reply
-        if not is_exact and not self._may_be_reply(touch.target, touch.size):
-            return state
         if not touch.is_store:
             # sw5cc moves the first load of a wait, and later transfers, above a transfer.
             return frozenset(case._replace(was_read=True) for case in state)
-        total = touch.stored if is_exact and isinstance(touch.stored, int) else None
+        total = None
+        if data.exact_place(touch.target) == self._reply and isinstance(touch.stored, int):
+            total = touch.stored if 0 <= touch.stored <= _HIGHEST_COUNT else None
         cases = set()
         for case in state:
             self.unchecked |= case.flying
+            cleared = Case(total, last_wait=case.last_wait, is_first=case.is_first)
             # What is still in flight will add to the new value.
-            cases.add(Case() if case.flying else Case(total, last_wait=case.last_wait))
+            cases.add(Case() if case.flying else cleared)
         return frozenset(cases)
 
     def _touch_buffers(self, here: Step, touch: Touch, first: Touch, state: Cases) -> Cases:
         """`first` is the same access in a loop's first turn, when its index is still known."""
         verdicts, after = [], set()
         for case in state:
-            rivals = [it for it in case.flying if _conflicts(it, touch)]
-            hit = [it for it in rivals if _surely_hits(it, touch) or _surely_hits(it, first)]
+            if case.is_first and self._spoils_each_turn(here, touch):
+                after.add(case)
+                continue
+            rivals = [it for it in case.flying if overlap.conflicts(_transfer(it), touch)]
+            hit = [
+                it
+                for it in rivals
+                if any(overlap.surely_spoils(_transfer(it), turn) for turn in (touch, first))
+            ]
             self.unchecked.update(rivals)
             verdict = None
             if hit and not case.was_read and not case.landed:
@@ -225,9 +264,21 @@ class WaitWalk(Walk[Cases]):
         self._judge(here, verdicts, "write" if touch.is_store else "read")
         return frozenset(after)
 
+    def _spoils_each_turn(self, here: Step, touch: Touch) -> bool:
+        """As in `for (…) { fill(tile); put(tile); }`, whose first turn proves nothing right."""
+        activation, address = here
+        return any(
+            overlap.surely_spoils(transfer, touch)
+            and is_in_each_turn(activation, start, of=address)
+            and is_in_each_turn(activation, address, of=start)
+            for start, transfer in activation.transfers.items()
+        )
+
     def _wait(self, here: Step, goal: Goal, is_alone: bool, state: Cases) -> Optional[Cases]:
         """The reply has met its goal. With `is_alone`, nothing else ends the wait."""
-        count, wait = goal.number, self.calls[-1] if self.calls and not self._is_own(here) else here
+        count = goal.number
+        # A wait in a helper is told from the others by its call.
+        wait = self.calls[-1] if self.calls and not self._is_own(here) else here
         if count is None or self._is_shared:
             return self.lose_track(0, state)
         never, again, after = [], [], set()
@@ -246,6 +297,7 @@ class WaitWalk(Walk[Cases]):
                 self.unchecked |= case.flying
                 after.add(passed._replace(total=count) if len(case.flying) == 1 else Case())
             elif is_early:
+                self.unchecked.update(case.flying if goal.is_exact else ())
                 landed = max(len(case.flying) - (total - count), 0)
                 after.add(passed._replace(flying=case.flying, landed=landed))
             elif not is_short:
@@ -256,7 +308,7 @@ class WaitWalk(Walk[Cases]):
         return frozenset(after) or None
 
     def _is_own(self, here: Step) -> bool:
-        """A wait in a helper is told from the others by its call."""
+        """Whether its function has started a transfer itself."""
         return any(start[0] is here[0] for start in self.started)
 
 
@@ -273,56 +325,3 @@ def _blame(
 
 def _transfer(step: Step) -> Transfer:
     return step[0].transfers[step[1]]
-
-
-def _buffer(step: Step) -> Place:
-    places = data.targets(_transfer(step).operands["local"])
-    return places[0] if len(places) == 1 else data.SOME_LOCAL
-
-
-def _length(step: Step) -> int:
-    """0 if it is not known."""
-    operands = _transfer(step).operands
-    size = operands["bytes"]
-    return size if isinstance(size, int) and operands.get("mode", 0) in (0, 1) else 0
-
-
-def _conflicts(transfer: Step, touch: Touch) -> bool:
-    """The buffer of a get may not be read, nor that of a put written."""
-    if _transfer(transfer).direction == (runtime.GET if touch.is_store else runtime.PUT):
-        return False
-    buffers = data.targets(_transfer(transfer).operands["local"])
-    pairs = ((place, buffer) for place in data.targets(touch.target) for buffer in buffers)
-    return any(_may_overlap(it, touch.size, buffer, _length(transfer)) for it, buffer in pairs)
-
-
-def _may_overlap(one: Place, size: int, other: Place, other_size: int) -> bool:
-    """In a frame, an index is taken to stay near its array. A size of 0 is not known."""
-    if data.MAIN in (data.memory_of(one), data.memory_of(other)):
-        return False
-    if not one.region.key or not other.region.key:
-        return True
-    if one.region != other.region:
-        return False
-    is_exact = one.spread == other.spread == EXACT and size and other_size
-    if not is_exact and one.region.kind != data.FRAME:
-        return True
-    slack = 0 if one.spread == other.spread == EXACT else _NEAR
-    stop, other_stop = one.offset + (size or _NEAR), other.offset + (other_size or _NEAR)
-    if one.spread == EXACT and size:
-        return other.offset < stop and one.offset < other_stop + slack
-    return other.offset < stop + slack and one.offset < other_stop + slack
-
-
-def _surely_hits(transfer: Step, touch: Touch) -> bool:
-    buffer, length, places = _buffer(transfer), _length(transfer), data.targets(touch.target)
-    if not _transfer(transfer).direction or buffer.spread != EXACT or len(places) > 1:
-        return False
-    place = places[0]
-    if place.region != buffer.region:
-        return False
-    if place.spread == EXACT:
-        return buffer.offset <= place.offset < buffer.offset + max(length, 1)
-    # One ldm_malloc may make several blocks.
-    is_one = buffer.region.kind == data.LDM_VARIABLE
-    return is_one and buffer.offset == 0 and length >= buffer.region.size > 0

@@ -16,18 +16,18 @@ if TYPE_CHECKING:
 
 # How many instructions the advice may follow. It is a count, so that every run agrees.
 _MOST_STEPS = 20_000
-_UNKNOWN = Amount(0, 0, is_bounded=False)
+_UNKNOWN = Amount(0, is_bounded=False)
 
 
 def heap_amounts(study: "Study") -> Dict[int, Amount]:
     """A block that some kernel keeps is there when any other runs."""
     return {
-        kernel: Amount(
-            least=heap.least,
-            kept=heap.size + block_margin() * heap.blocks,
-            is_bounded=not heap.cause and not study.leak,
+        fit.stack.kernel: Amount(
+            kept=fit.heap.size + block_margin() * fit.heap.blocks,
+            is_bounded=not fit.heap.cause and not study.leak,
+            is_hopeless=fit.least - fit.ldm.table_bytes > fit.ldm.capacity,
         )
-        for kernel, heap in study.heaps.items()
+        for fit in study.fits
     }
 
 

@@ -24,11 +24,11 @@ OPEN_STACK_BYTES = 8 << 10
 class Amount(NamedTuple):
     """Bytes of the LDM."""
 
-    # What is proved to be needed, and what is kept free for it, with the margins.
-    least: int
+    # What is kept free for it, with the margins. Without a bound, for the part that is known.
     kept: int
-    # Without a bound, those are of the part that is known.
     is_bounded: bool
+    # Whether its kernel is proved not to fit, even with no table.
+    is_hopeless: bool = False
 
 
 class Reserve(NamedTuple):
@@ -48,7 +48,7 @@ class Reserve(NamedTuple):
 
 # Each kernel's heap, by its entry. This is all that the link takes from the advice.
 HeapFinder = Callable[[Facts], Mapping[int, Amount]]
-_NOTHING = Amount(0, 0, is_bounded=True)
+_NOTHING = Amount(0, is_bounded=True)
 
 
 class Cap(NamedTuple):
@@ -84,8 +84,8 @@ def room_beside(reserves: List[Reserve], ldm: Ldm, budget: Optional[int]) -> Roo
     for_slots, for_data = [most], []
     for reserve in reserves:
         left = free - reserve.size
-        # No table can help a kernel that does not fit without one.
-        if reserve.stack.least + reserve.heap.least <= free and budget is None:
+        # No table can harm a kernel that does not fit without one.
+        if not reserve.heap.is_hopeless and budget is None:
             for_slots.append(Cap(left, reserve.reason))
         if not reserve.stack.is_bounded:
             left -= OPEN_STACK_BYTES
@@ -115,8 +115,8 @@ def room_for_table(
 def _stack(facts: Facts, entry: int, proxies: List[int]) -> Amount:
     if facts.program.job.no_ldm_stack:
         return _NOTHING
-    stack, least = facts.stacks.of(entry, proxies), facts.least_stacks.of(entry, proxies)
-    return Amount(least.size, stack.size + stack_margin(), is_bounded=not stack.doubts)
+    stack = facts.stacks.of(entry, proxies)
+    return Amount(stack.size + stack_margin(), is_bounded=not stack.doubts)
 
 
 def _tightest(caps: List[Cap]) -> Cap:

@@ -63,11 +63,29 @@ def test_the_structs_of_a_typed_launch(space, case):
         assert "ok:" in space.swlink("check", "app", status=0).stdout
 
 
-def test_an_array_of_no_length_is_the_same_in_c_and_cpp(space):
-    struct = "struct P { long n; double v[0]; };"
-    host = space.host(HOST % f"{struct} struct P given;", "host.c", ["-g"])
+def test_one_definition_is_the_same_in_c_and_cpp(space):
+    struct = "struct P { long n; char16_t letter; double v[0]; };"
+    host = space.host(HOST % f"\n#include <uchar.h>\n{struct} struct P given;", "host.c", ["-g"])
     space.link(host, space.slave(struct + 'extern "C" void go(P *p) { p->n = 1; }', flags=["-g"]))
     space.swlink("check", "--strict", "app", status=0)
+
+
+def test_fortran_has_no_unsigned_integers(space):
+    kernel = """subroutine go(given) bind(C, name="go")
+      type, bind(C) :: p
+        integer(8) :: n
+      end type
+      type(p) :: given
+      given%n = 1
+    end subroutine
+    """
+    host = space.host(HOST % "struct p { unsigned long n; } given;", "host.c", ["-g"])
+    space.link(host, space.slave(kernel, "go.f90", ["-g"]))
+    space.swlink("check", "--strict", "app", status=0)
+
+
+def test_a_flat_view_of_an_array_is_no_drift(space):
+    drift(space, "double m[6];", "double m[2][3];", status=0, strict=["--strict"])
 
 
 def test_typedefs_and_const_are_no_drift(space):

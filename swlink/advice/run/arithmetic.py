@@ -96,7 +96,8 @@ def outcome(condition: str, tested: Datum) -> Optional[bool]:
 def _is_never_null(place: Place) -> bool:
     if place.region.kind == data.BLOCK:
         return bool(place.region.size) and place.spread == EXACT
-    return place.region.kind in OBJECTS and place.spread == EXACT and place.offset >= 0
+    is_inside = place.offset >= 0 or place.region.kind == data.FRAME
+    return place.region.kind in OBJECTS and place.spread == EXACT and is_inside
 
 
 def plus(datum: Datum, distance: int) -> Datum:
@@ -164,9 +165,12 @@ def _compare(operation: str, one: Datum, other: Datum) -> Datum:
     if operation == "equal" and isinstance(one, Pointer) and isinstance(other, Pointer):
         here, there = data.exact_place(one), data.exact_place(other)
         is_plain = len(one.places) == len(other.places) == 1
-        if here and there and is_plain and here.region == there.region:
-            if here.region.kind != data.BLOCK:
+        if here and there and is_plain:
+            kinds = [here.region.kind, there.region.kind]
+            if here.region == there.region and data.BLOCK not in kinds:
                 return int(here == there)
+            if kinds.count(data.BLOCK) == 1:  # `if (p != small) ldm_free(p, n)`
+                return 0
     if operation == "equal" and other == 0 and outcome("if zero", one) is False:
         return 0
     return Test(operation, one, other)

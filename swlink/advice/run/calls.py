@@ -6,7 +6,7 @@ Recursion, and a function that is called in too many ways, get one blurred activ
 
 from collections import Counter
 from functools import partial
-from typing import Callable, Container, Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from swlink.advice.run import data, library, memory, passing
 from swlink.advice.run.activation import Activation
@@ -43,10 +43,10 @@ class Run:
         facts: Facts,
         scope: RunScope,
         statics: Statics,
-        scalars: Callable[[Region], Container[int]],
+        layouts: Callable[[Region], memory.Layout],
     ) -> None:
         self._facts, self._convention, self._scope = facts, facts.flow.convention, scope
-        self.statics, self._shared = statics, Surroundings(statics, Leftovers(), scalars, {})
+        self.statics, self._shared = statics, Surroundings(statics, Leftovers(), layouts, {})
         self._steps = self._spare_until = 0
         self._effects: Dict[_Invocation, List[Effect]] = {}
         self._ways: Counter[int] = Counter()

@@ -1,6 +1,6 @@
 """The registers and the memory of one activation, while it is followed."""
 
-from typing import Callable, Container, Dict, List, NamedTuple, Set
+from typing import Callable, Dict, List, NamedTuple, Set
 
 from swlink.advice.run import data, memory
 from swlink.advice.run.arithmetic import plus
@@ -66,8 +66,7 @@ class Surroundings(NamedTuple):
 
     statics: Statics
     leftovers: Leftovers
-    # The words of a frame that debug information shows to be no arrays.
-    scalars: Callable[[Region], Container[int]]
+    layouts: Callable[[Region], memory.Layout]
     # What was last doubted, so that a deep chain of frames is not doubted again at each call.
     doubted: Memory
 
@@ -75,7 +74,7 @@ class Surroundings(NamedTuple):
 class Core:
     def __init__(self, start: Moment, shared: Surroundings) -> None:
         self.registers, self.memory = start
-        self.statics, self._leftovers, self._scalars, self._doubted = shared
+        self.statics, self._leftovers, self._layouts, self._doubted = shared
         # The regions that it has read or written, and whether it may have written others.
         self.touched: Set[Region] = set()
         self.is_disturbing = self.loses_statics = False
@@ -191,7 +190,7 @@ class Core:
         for datum in given:
             for place in data.targets(datum):
                 if place.region.kind in LOCAL_OBJECTS:
-                    held = memory.scatter(self.held(place.region), place, may_store, tuple)
+                    held = memory.scatter(self.held(place.region), place, may_store, memory.Layout)
                     self.memory = {**self.memory, place.region: held}
 
     def held(self, region: Region) -> memory.Holdings:
@@ -206,7 +205,8 @@ class Core:
     def _load(self, place: Place, width: int) -> Datum:
         region = place.region
         if region.kind in LOCAL_OBJECTS:
-            return self._with_earlier(region, memory.load(self.held(region), place, width))
+            datum = memory.load(self.held(region), place, width, lambda: self._layouts(region))
+            return self._with_earlier(region, datum)
         constant = self.statics.constant(place, width) if region.kind == data.GLOBAL else None
         if constant is not None:
             return constant
@@ -238,13 +238,12 @@ class Core:
     def _scatter(self, place: Place, datum: Datum) -> None:
         region = place.region
         if region.kind in LOCAL_OBJECTS:
-            held = memory.scatter(self.held(region), place, datum, lambda: self._scalars(region))
+            held = memory.scatter(self.held(region), place, datum, lambda: self._layouts(region))
             self._put(region, held, datum)
         elif data.memory_of(place) != MAIN:
             self.doubt_numbers()
         elif isinstance(datum, Pointer) and LOCAL in data.memories(datum):
-            if data.memories(datum) == {LOCAL}:
-                self._leftovers.leave(data.HOST.region, datum)
+            self._leftovers.leave(data.HOST.region, datum)
 
 
 _UNIFORM = (0, ANY_NUMBER, data.FROM_HOST, ANYTHING)

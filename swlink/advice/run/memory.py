@@ -5,11 +5,24 @@ frame does not show where its variables end. So:
 
 - A number anywhere in the region is doubted. It still shows a DMA's direction, but it decides no
   branch, bounds no heap and proves no mistake.
-- A pointer changes only if it lies near the store, or in an unbroken run of words from there. Any
-  other is taken to be a spill or another variable.
+- Where the store puts a pointer, or starts at one, any pointer in the frame may be replaced.
+- Else only those near it, or in an unbroken run of words from there. The rest are taken for spills.
+
+An indexed load reaches as far.
 """
 
-from typing import Callable, Container, Dict, FrozenSet, Iterator, List, NamedTuple, Optional, Tuple
+from typing import (
+    Callable,
+    Container,
+    Dict,
+    FrozenSet,
+    Iterator,
+    List,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Tuple,
+)
 
 from swlink.advice.run import data
 from swlink.advice.run.arithmetic import field, with_field
@@ -18,9 +31,17 @@ from swlink.advice.run.data import ANY_NUMBER, EXACT, Datum, Halves, Place, Poin
 # Words are kept in pages, so that a store into a large frame copies little.
 _PAGE, _NEAR = 256, 32
 _KEPT_FOR_CALLER = Pointer((data.SAVED,))
+_MAY_BE_DATA = frozenset((data.HOST, data.ANYWHERE, data.SAVED))
 Page = Dict[int, Datum]
 # Bytes from one offset to another, or onward from one.
 Span = Tuple[int, Optional[int]]
+
+
+class Layout(NamedTuple):
+    """What debug information shows of a frame."""
+
+    scalar_words: Container[int] = ()
+    arrays_and_structs: Sequence[range] = ()
 
 
 class Holdings(NamedTuple):
@@ -56,11 +77,10 @@ Memory = Dict[Region, Holdings]
 EMPTY = Holdings({}, {})
 
 
-def load(held: Holdings, place: Place, width: int) -> Datum:
+def load(held: Holdings, place: Place, width: int, layout: Callable[[], Layout]) -> Datum:
     """At most 8 bytes."""
     if place.spread != EXACT:
-        word = _any_element(held, place)
-        return word if width == 8 else ANY_NUMBER
+        return _any_element(held, place, layout) if width == 8 else ANY_NUMBER
     skew = place.offset % 8
     word = _word_at(held, place.region, place.offset - skew)
     if place.offset in held.replies and not (width == 8 and isinstance(word, Pointer)):
@@ -106,21 +126,21 @@ def fill(held: Holdings, place: Place, size: int, datum: Datum) -> Holdings:
     return held.with_words(changes)._replace(spans=spans)
 
 
-def scatter(
-    held: Holdings, place: Place, datum: Datum, scalars: Callable[[], Container[int]]
-) -> Holdings:
-    """The datum goes somewhere in the variable at a place.
-
-    `scalars` gives the words that are known to be other variables.
-    """
+def scatter(held: Holdings, place: Place, datum: Datum, layout: Callable[[], Layout]) -> Holdings:
+    """The datum goes somewhere in the variable at a place."""
     changes: Dict[int, Optional[Datum]] = {}
     for offset, word in held.words():
         if not isinstance(word, Pointer) and data.doubted(word) != word:
-            if offset not in scalars() or offset == place.offset - place.offset % 8:
+            if _may_share_a_variable(place, offset, layout()):
                 changes[offset] = data.doubted(word)
     if isinstance(datum, Pointer):
-        for offset, word in _neighbours(held, place):
-            if offset not in scalars() or offset == place.offset:
+        words = _neighbours(held, place)
+        if _is_a_pointer(datum) or (
+            datum == data.FROM_HOST and _holds_pointers(held, place, layout)
+        ):
+            words += [(offset, word) for offset, word in held.words() if _is_a_pointer(word)]
+        for offset, word in words:
+            if _may_share_a_variable(place, offset, layout()):
                 changes[offset] = _beside(word, datum)
     span = place.offset, None
     if place.spread == data.AROUND:
@@ -230,19 +250,52 @@ def _word_at(held: Holdings, region: Region, offset: int) -> Datum:
     return data.join_all([*(datum for _, datum in copied), *reaching])
 
 
-def _any_element(held: Holdings, place: Place) -> Datum:
+def _any_element(held: Holdings, place: Place, layout: Callable[[], Layout]) -> Datum:
     anchor = place.offset - place.offset % 8
-    elements = [word for _, word in _neighbours(held, place)]
+    is_of_pointers = isinstance(held.word(anchor), Pointer) or _holds_pointers(held, place, layout)
+    words = _all_words(held, place, layout()) if is_of_pointers else _neighbours(held, place)
+    elements = [word for _, word in words]
     for (start, stop), datum in held.spans.items():
         is_near = start - _NEAR <= anchor and (stop is None or anchor < stop)
-        if is_near or place.region.kind != data.FRAME:
+        if is_near or place.region.kind != data.FRAME or (is_of_pointers and _is_a_pointer(datum)):
             elements.append(datum)
     is_filled = any(start <= anchor and stop is not None for start, stop in held.spans)
     return data.join_all([*elements, ANY_NUMBER if is_filled else _at_first(place.region)])
 
 
+def _is_a_pointer(datum: Datum) -> bool:
+    """For certain. Most words from the host, and most that may be anything, are data."""
+    return isinstance(datum, Pointer) and _MAY_BE_DATA.isdisjoint(datum.places)
+
+
+def _holds_pointers(held: Holdings, place: Place, layout: Callable[[], Layout]) -> bool:
+    """Whether the variable at a place does. Debug information shows how far it goes."""
+    stored = [it for (start, _), it in held.spans.items() if abs(start - place.offset) < _NEAR]
+    if any(map(_is_a_pointer, [held.word(place.offset) or 0, *stored])):
+        return True
+    pointers = [offset for offset, word in held.words() if _is_a_pointer(word)]
+    extents = [it for it in layout().arrays_and_structs if place.offset in it] if pointers else []
+    return any(offset in extent for offset in pointers for extent in extents)
+
+
+def _may_share_a_variable(place: Place, offset: int, layout: Layout) -> bool:
+    """No index starts at a scalar. Such a place stands for several, as `c ? &a : &b` in a loop."""
+    anchor = place.offset - place.offset % 8
+    if anchor in layout.scalar_words:
+        return offset == anchor or place.spread != EXACT
+    return offset not in layout.scalar_words
+
+
+def _all_words(held: Holdings, place: Place, layout: Layout) -> List[Tuple[int, Datum]]:
+    return [
+        (offset, word)
+        for offset, word in sorted(held.words())
+        if word != _KEPT_FOR_CALLER and _may_share_a_variable(place, offset, layout)
+    ]
+
+
 def _neighbours(held: Holdings, place: Place) -> List[Tuple[int, Datum]]:
-    """The words that may be in one variable with a place."""
+    """In a frame, the words near a place or in an unbroken run from it."""
     if place.region.kind != data.FRAME:
         return sorted(held.words())
     anchor, words = place.offset - place.offset % 8, []

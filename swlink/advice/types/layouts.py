@@ -49,11 +49,10 @@ def _agree(host: Type, slave: Type, open_pairs: Pairs) -> bool:
     if host.kind == types.ARRAY:
         # C and C++ spell `T a[0]` differently, and neither gives it a length.
         counts = all(not all(pair) or pair[0] == pair[1] for pair in zip(host.counts, slave.counts))
-        return (
-            counts
-            and len(host.counts) == len(slave.counts)
-            and _agree(host.target, slave.target, open_pairs)
-        )
+        is_alike = counts and len(host.counts) == len(slave.counts)
+        # One side may take `grid[16][64]` as `grid[1024]`.
+        is_flattened = 1 in (len(host.counts), len(slave.counts)) and 0 < host.size == slave.size
+        return (is_alike or is_flattened) and _agree(host.target, slave.target, open_pairs)
     if host.kind == types.STRUCT:
         return (host.name == slave.name and bool(host.name)) or not difference(
             host, slave, open_pairs

@@ -24,6 +24,7 @@ _FAMILIES = {
     6: "signed",
     7: "unsigned",
     8: "unsigned",
+    16: "integer",
 }
 _ADDRESS, _CONSTANT, _PLUS, _PLUS_CONSTANT = 0x03, 0x10, 0x22, 0x23
 _COLUMN_MAJOR, _LONGEST_CHAIN = 1, 32
@@ -146,6 +147,8 @@ class Type:
         self.is_polymorphic = self.kind == STRUCT and bool(attribute(entry, "containing_type"))
         self.family = _FAMILIES.get(attribute(entry, "encoding"), "") if entry else ""
         if entry and (tag(entry) == "enumeration_type" or self.name == "char"):
+            self.family = "integer"
+        if self.family == "signed" and is_fortran(entry.cu):  # it has no unsigned integers
             self.family = "integer"
         if entry and tag(entry) == "string_type":
             self.name, self.family = "character", "string"
