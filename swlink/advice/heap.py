@@ -93,7 +93,7 @@ class _HeapWalk(Walk[_Held]):
         size, least = max(one.size, other.size), min(one.least, other.least)
         return _Held(size, one.blocks | other.blocks, least, one.holes | other.holes)
 
-    def enters(self, callee: Activation, state: _Held) -> bool:
+    def enters(self, callee: Activation) -> bool:
         return callee in self._users
 
     def lose_track(self, address: int, state: _Held) -> _Held:

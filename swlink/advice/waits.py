@@ -101,9 +101,6 @@ class WaitWalk(Walk[Cases]):
         self.lose_track(0, both)
         return frozenset([_TOO_MANY])
 
-    def enters(self, callee: Activation, state: Cases) -> bool:
-        return True
-
     def lose_track(self, address: int, state: Cases) -> Cases:
         return frozenset(map(self._give_up, state))
 

@@ -24,16 +24,16 @@ class Walk(ABC, Generic[_State]):
     def join(self, one: _State, other: _State) -> _State: ...
 
     @abstractmethod
-    def enters(self, callee: Activation, state: _State) -> bool:
-        """Whether a callee matters."""
-
-    @abstractmethod
     def step(self, activation: Activation, address: int, state: _State) -> Optional[_State]:
         """At an instruction that the run has noted. For a call, before the callee."""
 
     @abstractmethod
     def lose_track(self, address: int, state: _State) -> _State:
         """At a call that matters and cannot be followed, as in recursion."""
+
+    def enters(self, callee: Activation) -> bool:
+        """Whether a callee matters."""
+        return True
 
     def cross(self, activation: Activation, block: int, to: int, state: _State) -> Optional[_State]:
         return state
@@ -101,7 +101,7 @@ class Walk(ABC, Generic[_State]):
         self.calls.append((activation, address))
         for callee in callees:
             returned: Optional[_State] = stepped
-            if self.enters(callee, stepped):
+            if self.enters(callee):
                 is_open = any(caller is callee for caller, _ in self.calls)
                 if is_open or callee.is_blurred or len(self.calls) > _DEEPEST_CALL:
                     returned = most = self.lose_track(address, stepped)
