@@ -51,7 +51,7 @@ class Fit(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        if self.least > most_room(self.ldm):
+        if self.least > self.ldm.most_room:
             return DOES_NOT_FIT
         is_open = self.has_open_stack or self.heap.cause or self.earlier_leak or self.ldm.uncounted
         return MAY_FIT if is_open or self.total + self.margin > self.ldm.capacity else FITS
@@ -92,11 +92,6 @@ def _amount(size: int, noun: str, is_open: bool) -> str:
     return f"at least {size} {noun}" if is_open else f"{size} {noun}"
 
 
-def most_room(ldm: Ldm) -> int:
-    """On Pro, under the best options that the job may still have."""
-    return max([ldm.capacity, *(split.capacity for split in ldm.other_splits)])
-
-
 def _needed_split(ldm: Ldm, size: int) -> Optional[Split]:
     return next((split for split in ldm.other_splits if size <= split.capacity), None)
 
@@ -118,7 +113,7 @@ def static_findings(program: Program) -> List[Finding]:
         tenants = ldm.tenants()
         names = demangle(tenant.name for tenant in tenants)
         largest = first_few([f"{names[tenant.name]} ({tenant.size} bytes)" for tenant in tenants])
-        cause = f"static LDM data takes {ldm.used} bytes, and the LDM has {most_room(ldm)}"
+        cause = f"static LDM data takes {ldm.used} bytes, and the LDM has {ldm.most_room}"
         fix = f"shrink the largest: {largest or 'no symbol names them'}; or pass --ldm-size"
         findings.append(Finding(FIT, FAILS, cause, fix))
     if ldm.lacks_shared_room:
@@ -150,7 +145,7 @@ def _title(program: Program, fit: Fit) -> str:
 
 def overflow(program: Program, fit: Fit) -> Optional[Finding]:
     """Static data that is too large by itself is told once, and not for each kernel."""
-    if fit.verdict != DOES_NOT_FIT or fit.ldm.used > most_room(fit.ldm):
+    if fit.verdict != DOES_NOT_FIT or fit.ldm.used > fit.ldm.most_room:
         return None
     chain = fit.least_stack.chain
     frames = sorted(((it.size, program.labels.entry(it.function)) for it in chain), reverse=True)

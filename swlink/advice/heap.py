@@ -44,6 +44,8 @@ class _Held(NamedTuple):
     least: int = 0
     # Blocks that were freed below one that is still held. A larger one does not fit there.
     holes: FrozenSet[Region] = frozenset()
+    # Some path here has seen an ldm_malloc return null.
+    was_refused: bool = False
 
 
 def measure_heaps(facts: Facts, scope: RunScope, run: Run, reach: Reach) -> Dict[int, Heap]:
@@ -54,8 +56,10 @@ def measure_heaps(facts: Facts, scope: RunScope, run: Run, reach: Reach) -> Dict
             held, _ = walk.through(start, _Held())
             if held and held.blocks:
                 walk.heap = walk.heap._replace(leak=min(block.key[-1] for block in held.blocks))
-        least = max((size for at in walk.least_at.values() for size in at.values()), default=0)
-        heaps[kernel] = walk.heap._replace(least=least, least_at=walk.least_at)
+        # One that asks again when it is refused may do with less than it first asked for.
+        least_at = {} if walk.asks_again else walk.least_at
+        least = max((size for at in least_at.values() for size in at.values()), default=0)
+        heaps[kernel] = walk.heap._replace(least=least, least_at=least_at)
         if scope.is_cut_short and kernel in scope.allocating:
             heaps[kernel] = heaps[kernel]._replace(cause=NOT_SEEN, address=kernel)
     return heaps
@@ -88,10 +92,12 @@ class _HeapWalk(Walk[_Held]):
         # In the order in which the blocks are first taken.
         self._sizes: Dict[Region, List[int]] = {}
         self.least_at: Dict[Activation, Dict[int, int]] = {}
+        self.asks_again = False
 
     def join(self, one: _Held, other: _Held) -> _Held:
         size, least = max(one.size, other.size), min(one.least, other.least)
-        return _Held(size, one.blocks | other.blocks, least, one.holes | other.holes)
+        was_refused = one.was_refused or other.was_refused
+        return _Held(size, one.blocks | other.blocks, least, one.holes | other.holes, was_refused)
 
     def enters(self, callee: Activation) -> bool:
         return callee in self._users
@@ -129,7 +135,8 @@ class _HeapWalk(Walk[_Held]):
         place = data.exact_place(tested)
         if place and place.region in state.blocks and tested == data.Pointer((place,)):
             if activation.condition(block, to) == "if zero":
-                return state._replace(blocks=state.blocks - {place.region}, least=0)
+                blocks = state.blocks - {place.region}
+                return state._replace(blocks=blocks, least=0, was_refused=True)
         return state
 
     def _lose_bound(self, cause: str, address: int) -> None:
@@ -142,6 +149,7 @@ class _HeapWalk(Walk[_Held]):
             self._lose_bound(VARIABLE_SIZE, address)
             sizes = []
         self._sizes[block] = sizes
+        self.asks_again |= held.was_refused
         if block in held.blocks:
             self._lose_bound(NOT_FREED, address)
             return held

@@ -1,6 +1,6 @@
 """A mistake in the values of a call, and whether it is proved to happen."""
 
-from typing import Dict, List, NamedTuple, Optional, Sequence
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence
 
 from swlink.advice.findings import FAILS, Finding, spots_of
 from swlink.advice.naming import Namer
@@ -49,7 +49,10 @@ class Judge:
         # The calls by which the values were passed down, the innermost first.
         calls = max((source.calls for source in sources), key=len, default=[])
         helpers = [(activation, address), *calls][: len(calls)]
-        if any(_is_guarded(*helper) for helper in helpers):
+        # `if (n % 4 == 0) dma(…, n)` in a helper is right even when a caller passes 30.
+        if any(_is_guarded(*helper, by=_asks_more_than_a_count) for helper in helpers):
+            return None
+        if _is_guarded(activation, address, by=_asks_where_a_variable_is):
             return None
         names = [self._namer.pointee(source) for source in sources]
         others = [mistake.other or address, *(call for _, call in calls[-1:])]
@@ -63,33 +66,43 @@ class Judge:
         return Finding(question, FAILS, cause, fix, address=address)
 
 
-def _is_guarded(helper: Activation, address: int) -> bool:
-    """`if (n % 4 == 0) dma(…, n)` is right even when a caller passes 30.
-
-    So a mistake in what a helper is given counts only if some way to it has no such test.
-    """
-    goal = helper.routine.block_at(address) or helper.routine.entry
-    predecessors: Dict[int, List[int]] = {start: [] for start in helper.routine.blocks}
-    for start, successors in helper.successors.items():
+def _is_guarded(
+    activation: Activation, address: int, by: Callable[[Activation, int], bool]
+) -> bool:
+    """Whether every way to an instruction may be turned away by a test of this kind."""
+    routine = activation.routine
+    goal = routine.block_at(address) or routine.entry
+    predecessors: Dict[int, List[int]] = {start: [] for start in routine.blocks}
+    for start, successors in activation.successors.items():
         for successor in successors:
             predecessors[successor].append(start)
     leading = reachable([goal], predecessors.__getitem__)
 
     def unguarded(start: int) -> List[int]:
-        onward = list(helper.successors.get(start, ()))
-        may_turn_away = start in helper.tests or start == SWITCH
-        if may_turn_away and not leading.issuperset(onward) and not _counts(helper, start):
+        onward = list(activation.successors.get(start, ()))
+        is_a_test = start in activation.tests or start == SWITCH
+        if is_a_test and not leading.issuperset(onward) and by(activation, start):
             return []
         return onward
 
-    return goal not in reachable([helper.routine.entry], unguarded)
+    return goal not in reachable([routine.entry], unguarded)
 
 
-def _counts(helper: Activation, block: int) -> bool:
+def _asks_more_than_a_count(helper: Activation, block: int) -> bool:
     """`if (n > 0)` and `i < n` only ask whether there is work to do."""
     tested = helper.tests.get(block)
     if isinstance(tested, data.Test) and tested.operation in ORDERINGS:
         limits = [*data.numbers(tested.left), *data.numbers(tested.right)]
-        return all(limit in (0, 1) for limit in limits)
+        return not all(limit in (0, 1) for limit in limits)
     condition = helper.condition(block, helper.successors[block][0]) if block != SWITCH else ""
-    return condition.endswith(("positive", "negative"))
+    return not condition.endswith(("positive", "negative"))
+
+
+def _asks_where_a_variable_is(activation: Activation, block: int) -> bool:
+    """As `(long)buffer < 0x10000` does, to choose between memcpy and DMA."""
+    tested = activation.tests.get(block)
+    if not isinstance(tested, data.Test) or tested.operation not in ORDERINGS:
+        return False
+    sides = tested.left, tested.right
+    places = (place for side in sides for place in data.targets(side))
+    return any(map(data.numbers, sides)) and any(it.region.kind in data.OBJECTS for it in places)

@@ -192,6 +192,11 @@ class Ldm:
         home = self._elf.holding(address)
         return 0 <= address < self.capacity or (home is not None and is_ldm(home))
 
+    @property
+    def most_room(self) -> int:
+        """On Pro, under the best options that the job may still have."""
+        return max([self.capacity, *(split.capacity for split in self.other_splits)])
+
     def tenants(self) -> List[Tenant]:
         """The largest first."""
         tenants = []

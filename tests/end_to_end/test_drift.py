@@ -59,6 +59,9 @@ def test_the_structs_of_a_typed_launch(space, case):
     case.link(space)
     if case.says("Fails"):
         assert case.says("Fails") in space.swlink("check", "app", status=1).stdout
+    elif case.says("Doubt"):
+        space.swlink("check", "app", status=0)
+        assert case.says("Doubt") in space.swlink("check", "--strict", "app", status=1).stderr
     else:
         assert "ok:" in space.swlink("check", "app", status=0).stdout
 

@@ -30,6 +30,7 @@ AT_MOST = {
     "objects: unknown accesses": 1600,
     "kernels with an unknown word": 0,
 }
+NAMELESS = ("through a ", "through an ", "through the kernel's", "through what ")
 # One file of each chip, and the no-op that takes the place of a wait's loads.
 SPOILT = {
     "sunway/EX2/slave_arrAdd.o": 0x43FF15DF,
@@ -51,7 +52,7 @@ def counts_of(report):
     kind = "executables" if report["kind"] == "executable" else "objects"
     kernels, transfers = report["kernels"], report["transfers"]
     reached = [access for access in report["pointer_accesses"] if access["kernels"]]
-    named = [it for it in reached if not it["origin"].startswith("through") and it["source"]]
+    named = [it for it in reached if not it["origin"].startswith(NAMELESS)]
     return {
         kind: 1,
         f"{kind}: kernels": len(kernels),

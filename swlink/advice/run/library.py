@@ -6,7 +6,7 @@ from swlink.advice.run import data
 from swlink.advice.run.activation import Activation, LibraryCall, Touch, Transfer
 from swlink.advice.run.arithmetic import field, plus
 from swlink.advice.run.core import Core
-from swlink.advice.run.data import ANY_NUMBER, ANYTHING, FROM_HOST, Datum, Lanes, Region
+from swlink.advice.run.data import ANY_NUMBER, ANYTHING, FROM_HOST, Datum, Lanes
 from swlink.opcodes import runtime
 from swlink.opcodes.instruction import SP, Instruction
 from swlink.opcodes.runtime import RuntimeFunction
@@ -33,7 +33,7 @@ def call_library(
         _start(core, activation, address, _called_transfer(core, function, given, convention))
     elif does in runtime.ALLOCATORS:
         sizes = data.numbers(given[0]) if does == runtime.ALLOCATE else []
-        result = data.pointer_to(Region(data.BLOCK, path, sizes[0] if len(sizes) == 1 else 0))
+        result = data.pointer_to(core.statics.block(path, sizes))
     elif does == runtime.ALLOCATE_IN_MAIN:
         result = FROM_HOST
     elif does in (runtime.COPY, runtime.FILL):

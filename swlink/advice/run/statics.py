@@ -1,7 +1,7 @@
 """The static variable at an address, and the pointers that it holds before the program starts."""
 
 from bisect import bisect_right
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Tuple
 
 from swlink.advice.run import data
 from swlink.advice.run.data import CODE, GLOBAL, LDM_VARIABLE, Datum, Place, Pointer, Region
@@ -20,6 +20,12 @@ class Statics:
         self._tenants = sorted((it.address, it.size) for it in tenants if it.address is not None)
         self._names = {tenant.address: tenant.name for tenant in tenants}
         self._pointers: Dict[Region, List[Place]] = {}
+
+    def block(self, path: Tuple[int, ...], sizes: List[int]) -> Region:
+        """One that is too large to be granted gets no size, so that it may be null."""
+        room = self._ldm.most_room - self._ldm.static_bytes
+        is_granted = len(sizes) == 1 and sizes[0] <= room
+        return Region(data.BLOCK, path, sizes[0] if is_granted else 0)
 
     def in_ldm(self, ldm_address: int, symbol: int = 0) -> Place:
         """With the symbol that the code names, `a[8]` is told from `b[0]`."""

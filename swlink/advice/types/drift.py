@@ -80,7 +80,15 @@ def _of_kernel(study: Study, sides: Sides, kernel: int, reached: List[Any]) -> I
     for slave in others if is_open or not is_presumed else ():
         for answer in _compare(sides, slave, launchers):
             # No parameter leads to it, but an address in a variable or in a number may.
-            yield answer if is_open else _doubt(answer.cause, _RENAME)
+            is_shared = is_open and _has_a_member_of_the_hosts(sides, slave)
+            yield answer if is_shared else _doubt(answer.cause, _RENAME)
+
+
+def _has_a_member_of_the_hosts(sides: Sides, slave: Type) -> bool:
+    """Two structs with nothing in common but a name, such as `timer`, may well be strangers."""
+    hosts = sides.definitions(sides.hosts, slave.name)
+    on_host = {member.name for host in hosts for member in host.members}
+    return not slave.members or any(member.name in on_host for member in slave.members)
 
 
 def _may_get_any_struct(taken: List[Type], is_presumed: bool) -> bool:
