@@ -42,8 +42,8 @@ def goal_of(activation: Activation, block: int, to: int, reply: Place) -> Option
         return Goal(None)
     # `while (reply == 1);` waits on at that number.
     loop = activation.routine.loops.around.get(block, [set()])[-1]
-    leaves = [it not in loop for it in activation.successors[block]]
-    if any(leaves) and not all(leaves) and (to in loop) != at_first:
+    waits_on = {it: it in loop or spins(activation, it) for it in activation.successors[block]}
+    if len(set(waits_on.values())) > 1 and waits_on[to] != at_first:
         return Goal(None)
     return Goal(changes[0], not at_first, is_exact=goes_this_way(changes[0] + 1) == at_first)
 
