@@ -1,6 +1,6 @@
 """The most that each kernel holds of the LDM heap at one time, and what it does not give back."""
 
-from typing import Dict, FrozenSet, List, Mapping, NamedTuple, Optional, Sequence, Set
+from typing import Dict, FrozenSet, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
 from swlink.advice.mistakes import Mistake
 from swlink.advice.reach import Reach
@@ -18,7 +18,7 @@ TAKES_THE_REST = "a call that takes all of the free heap"
 NOT_FREED = "an ldm_malloc that may run again before its block is freed"
 NOT_SEEN = "a call that is not followed, and may lead to ldm_malloc"
 LONG_JUMP = "a setjmp, to which a longjmp may return past an ldm_free"
-HEAP_FUNCTIONS = (*runtime.ALLOCATORS, runtime.FREE, runtime.FREE_ALL)
+HEAP_FUNCTIONS = (*runtime.ALLOCATORS, runtime.FREE, runtime.FREE_ALL, runtime.MEASURE)
 
 
 class Heap(NamedTuple):
@@ -40,10 +40,13 @@ class _Held(NamedTuple):
 
     size: int = 0
     blocks: FrozenSet[Region] = frozenset()
-    # What is held on every path.
+    # What is held on every path: the bytes, and the blocks.
     least: int = 0
-    # Blocks that were freed below one that is still held. A larger one does not fit there.
+    certain: FrozenSet[Region] = frozenset()
+    # Blocks that were freed below one that is still held. No later block is trusted to fit there.
     holes: FrozenSet[Region] = frozenset()
+    # Pairs of a block that is held, and a block or a hole that was there before it.
+    above: FrozenSet[Tuple[Region, Region]] = frozenset()
     # Some path here has seen an ldm_malloc return null.
     was_refused: bool = False
 
@@ -56,8 +59,8 @@ def measure_heaps(facts: Facts, scope: RunScope, run: Run, reach: Reach) -> Dict
             held, _ = walk.through(start, _Held())
             if held and held.blocks:
                 walk.heap = walk.heap._replace(leak=min(block.key[-1] for block in held.blocks))
-        # One that asks again when it is refused may do with less than it first asked for.
-        least_at = {} if walk.asks_again else walk.least_at
+        # One that asks what is free, or asks again when it is refused, may do with less.
+        least_at = {} if walk.adapts else walk.least_at
         least = max((size for at in least_at.values() for size in at.values()), default=0)
         heaps[kernel] = walk.heap._replace(least=least, least_at=least_at)
         if scope.is_cut_short and kernel in scope.allocating:
@@ -89,15 +92,20 @@ class _HeapWalk(Walk[_Held]):
     def __init__(self, users: Set[Activation], may_throw: bool) -> None:
         super().__init__(may_throw)
         self._users, self.heap = users, Heap()
-        # In the order in which the blocks are first taken.
         self._sizes: Dict[Region, List[int]] = {}
         self.least_at: Dict[Activation, Dict[int, int]] = {}
-        self.asks_again = False
+        self.adapts = False
 
     def join(self, one: _Held, other: _Held) -> _Held:
-        size, least = max(one.size, other.size), min(one.least, other.least)
-        was_refused = one.was_refused or other.was_refused
-        return _Held(size, one.blocks | other.blocks, least, one.holes | other.holes, was_refused)
+        return _Held(
+            size=max(one.size, other.size),
+            blocks=one.blocks | other.blocks,
+            least=min(one.least, other.least),
+            certain=one.certain & other.certain,
+            holes=one.holes | other.holes,
+            above=one.above | other.above,
+            was_refused=one.was_refused or other.was_refused,
+        )
 
     def enters(self, callee: Activation) -> bool:
         return callee in self._users
@@ -121,6 +129,8 @@ class _HeapWalk(Walk[_Held]):
             self._lose_bound(LONG_JUMP, address)
         elif does == runtime.ALLOCATE_THE_REST:
             self._lose_bound(TAKES_THE_REST, address)
+        elif does == runtime.MEASURE:
+            self.adapts = True
         elif does == runtime.FREE_ALL:
             return _Held()
         elif call and does == runtime.ALLOCATE:
@@ -135,8 +145,7 @@ class _HeapWalk(Walk[_Held]):
         place = data.exact_place(tested)
         if place and place.region in state.blocks and tested == data.Pointer((place,)):
             if activation.condition(block, to) == "if zero":
-                blocks = state.blocks - {place.region}
-                return state._replace(blocks=blocks, least=0, was_refused=True)
+                return _without(state, place.region)._replace(least=0, was_refused=True)
         return state
 
     def _lose_bound(self, cause: str, address: int) -> None:
@@ -149,15 +158,18 @@ class _HeapWalk(Walk[_Held]):
             self._lose_bound(VARIABLE_SIZE, address)
             sizes = []
         self._sizes[block] = sizes
-        self.asks_again |= held.was_refused
-        if block in held.blocks:
+        self.adapts |= held.was_refused
+        if block in held.blocks | held.holes:
             self._lose_bound(NOT_FREED, address)
             return held
         blocks = held.blocks | {block}
         size = min(held.size + max(sizes, default=0), self._most(blocks))
-        refilled = sorted(hole for hole in held.holes if self._sizes[hole] == sizes)[:1]
-        held = _Held(
-            size, blocks, held.least + min(sizes, default=0), held.holes.difference(refilled)
+        held = held._replace(
+            size=size,
+            blocks=blocks,
+            least=held.least + min(sizes, default=0),
+            certain=held.certain | {block},
+            above=held.above.union((block, lower) for lower in held.blocks | held.holes),
         )
         self.heap = self.heap._replace(
             size=max(self.heap.size, size + self._most(held.holes)),
@@ -175,23 +187,34 @@ class _HeapWalk(Walk[_Held]):
         named = {
             it.region for it in places if it.region in self._sizes and it == data.Place(it.region)
         }
-        blocks = sorted(named & held.blocks)
-        # Buffers that are swapped have one size, so it does not matter which is freed first.
+        # Buffers that are swapped have one size. The lowest leaves the worst hole.
+        blocks = sorted(named & held.blocks, key=lambda it: (len(_below(held, it)), it))
         is_clear = len(named) == len(places) and all(self._sizes[it] == sizes for it in named)
-        # Null stands for a block that was not taken. If all were taken, it frees nothing.
+        # Null stands for a block that was not taken. If it surely was, null frees nothing.
         may_be_null = isinstance(pointer, data.Pointer) and data.NULL in pointer.places
-        if not is_clear or not blocks or (may_be_null and 0 < held.size == held.least):
+        if not is_clear or not blocks or (may_be_null and blocks[0] in held.certain):
             return held._replace(least=0)
-        rest = held.blocks - {blocks[0]}
+        rest = _without(held._replace(holes=held.holes | {blocks[0]}), blocks[0])
         freed = 0 if may_be_null else min(sizes, default=0)
-        size = min(max(held.size - freed, 0), self._most(rest))
-        least = max(held.least - max(sizes, default=held.least), 0)
-        return _Held(size, rest, least, self._below(rest, held.holes | {blocks[0]}))
+        return rest._replace(
+            size=min(max(held.size - freed, 0), self._most(rest.blocks)),
+            least=max(held.least - max(sizes, default=held.least), 0),
+        )
 
-    def _below(self, blocks: FrozenSet[Region], holes: FrozenSet[Region]) -> FrozenSet[Region]:
-        order = list(self._sizes)
-        top = max(map(order.index, blocks), default=0)
-        return holes.intersection(order[:top])
+
+def _below(held: _Held, block: Region) -> List[Region]:
+    return [lower for upper, lower in held.above if upper == block]
+
+
+def _without(held: _Held, block: Region) -> _Held:
+    """The holes that no other block lies above go with it."""
+    above = frozenset(pair for pair in held.above if pair[0] != block)
+    return held._replace(
+        blocks=held.blocks - {block},
+        certain=held.certain - {block},
+        holes=held.holes.intersection(lower for _, lower in above),
+        above=above,
+    )
 
 
 def wrong_free(call: LibraryCall, registers: Sequence[int]) -> Optional[Mistake]:

@@ -50,9 +50,9 @@ class Judge:
         calls = max((source.calls for source in sources), key=len, default=[])
         helpers = [(activation, address), *calls][: len(calls)]
         # `if (n % 4 == 0) dma(…, n)` in a helper is right even when a caller passes 30.
-        if any(_is_guarded(*helper, by=_asks_more_than_a_count) for helper in helpers):
+        if any(is_guarded(*helper, by=_asks_more_than_a_count) for helper in helpers):
             return None
-        if _is_guarded(activation, address, by=_asks_where_a_variable_is):
+        if is_guarded(activation, address, by=_asks_where_a_variable_is):
             return None
         names = [self._namer.pointee(source) for source in sources]
         others = [mistake.other or address, *(call for _, call in calls[-1:])]
@@ -66,9 +66,7 @@ class Judge:
         return Finding(question, FAILS, cause, fix, address=address)
 
 
-def _is_guarded(
-    activation: Activation, address: int, by: Callable[[Activation, int], bool]
-) -> bool:
+def is_guarded(activation: Activation, address: int, by: Callable[[Activation, int], bool]) -> bool:
     """Whether every way to an instruction may be turned away by a test of this kind."""
     routine = activation.routine
     goal = routine.block_at(address) or routine.entry

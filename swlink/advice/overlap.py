@@ -77,13 +77,9 @@ def _may_overlap(one: Place, size: int, other: Place, other_size: int) -> bool:
         return True
     if one.region != other.region:
         return False
-    if one.region.kind != data.FRAME and not one.spread == other.spread == EXACT:
-        return True
     return not _lies_below(one, size, other) and not _lies_below(other, other_size, one)
 
 
 def _lies_below(lower: Place, size: int, upper: Place) -> bool:
-    """A frame does not show where its variables end."""
-    if lower.spread != EXACT or not size or upper.spread == data.AROUND:
-        return False
-    return lower.offset + size <= upper.offset - (0 if upper.spread == EXACT else _NEAR)
+    """A frame does not show where its variables end, and an index may be negative."""
+    return lower.spread == upper.spread == EXACT and 0 < size <= upper.offset - lower.offset

@@ -31,7 +31,10 @@ class Peaks:
             library_call = activation.library_calls.get(call.address)
             if library_call:
                 needs.append(call.depth + heap + self._stacks.of(library_call.entry).size)
-            for callee in activation.callees.get(call.address, ()):
-                # One that uses the heap counts what its caller holds, too.
-                needs.append(call.depth + self.of(callee) + (0 if callee in self._held else heap))
+            callees = activation.callees.get(call.address, ())
+            for callee in callees:
+                # One that uses the heap counts what its caller holds, too. One of several may
+                # never be called here.
+                adds_heap = callee not in self._held and len(callees) == 1
+                needs.append(call.depth + self.of(callee) + (heap if adds_heap else 0))
         return max(needs)

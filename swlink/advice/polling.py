@@ -2,8 +2,9 @@
 
 from functools import reduce
 from operator import or_
-from typing import NamedTuple, Optional, Set
+from typing import NamedTuple, Optional, Sequence, Set, Tuple
 
+from swlink.advice.mistakes import is_guarded
 from swlink.advice.run.activation import Activation
 from swlink.advice.run.arithmetic import CONDITIONS, ORDERINGS, exactly
 from swlink.advice.run.data import Count, Datum, Place, Test, exact_place
@@ -102,6 +103,16 @@ def is_in_each_turn(activation: Activation, address: int, of: int) -> bool:
         if routine.block_at(of) in loop:
             return True
         blocks = loop
+    return False
+
+
+def is_repeated(steps: Sequence[Tuple[Activation, int]]) -> bool:
+    """Whether each turn of a loop runs an instruction. It comes first, and then its callers."""
+    for activation, address in steps:
+        if activation.routine.loops_around(address):
+            return is_in_each_turn(activation, address, of=address)
+        if is_guarded(activation, address, by=lambda *_: True):
+            return False
     return False
 
 

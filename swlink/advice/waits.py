@@ -6,9 +6,9 @@ Some of those ways may be impossible, so a mistake counts only if it is one in e
 
 from typing import Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Sequence, Set, Tuple
 
-from swlink.advice import overlap
+from swlink.advice import overlap, polling
 from swlink.advice.mistakes import Mistake
-from swlink.advice.polling import Goal, goal_of, is_in_each_turn, polls, spins, waits_alone
+from swlink.advice.polling import Goal, is_in_each_turn
 from swlink.advice.run import data
 from swlink.advice.run.activation import Activation, Touch, Transfer
 from swlink.advice.run.data import Datum, Place, Region
@@ -82,6 +82,8 @@ class WaitWalk(Walk[Cases]):
         self._reply, self._repeated, self._is_shared = reply, repeated, is_shared
         self.started: Set[Step] = set()
         self.unchecked: Set[Step] = set()
+        # As in `if (turn == 0) get(…)`, which may start only once.
+        self._occasional: Set[Step] = set()
         # By the place and the check: the mistake, as long as every case there has had it.
         self._verdicts: Dict[Tuple[Step, str], Optional[WaitMistake]] = {}
 
@@ -109,7 +111,7 @@ class WaitWalk(Walk[Cases]):
         does = call.function.does if call else None
         if address in activation.unseen or address in activation.disturbances:
             return self.lose_track(address, state)
-        if does in (runtime.ORDER, runtime.REMOTE, runtime.RETURN_TWICE):
+        if does in (runtime.ORDER, runtime.REMOTE, runtime.RETURN_TWICE, runtime.FREE_ALL):
             return self.lose_track(address, state)
         if call and does in (runtime.FREE, runtime.STDIO, runtime.FORMAT):
             self._hand_over(call.arguments, state)
@@ -129,8 +131,8 @@ class WaitWalk(Walk[Cases]):
 
     def cross(self, activation: Activation, block: int, to: int, state: Cases) -> Optional[Cases]:
         here = activation, activation.routine.blocks[block].addresses.stop - 4
-        goal = goal_of(activation, block, to, self._reply)
-        if any(case.flying for case in state) and spins(activation, block):
+        goal = polling.goal_of(activation, block, to, self._reply)
+        if any(case.flying for case in state) and polling.spins(activation, block):
             # `if (error) for (;;);` is no wait, nor is the end of a function like `die`.
             is_wait = not activation.may_return and self._is_own(here)
             is_tested = block in activation.tests
@@ -147,7 +149,7 @@ class WaitWalk(Walk[Cases]):
             return frozenset(case._replace(was_read=False, has_failed=True) for case in state)
         if not all(case.was_read for case in state):  # it may test an old copy
             return self.lose_track(0, state)
-        return self._wait(here, goal, waits_alone(activation, block, self._reply), state)
+        return self._wait(here, goal, polling.waits_alone(activation, block, self._reply), state)
 
     def leave(self, activation: Activation, block: int, state: Cases) -> Cases:
         here = activation, activation.routine.blocks[block].addresses.stop - 4
@@ -180,13 +182,13 @@ class WaitWalk(Walk[Cases]):
         return overlap.may_reach(Touch(target, 4, is_store=False), self._reply)
 
     def _hand_over(self, pointers: Sequence[Datum], state: Cases) -> None:
-        """The runtime may print or free a buffer."""
+        """The runtime may print or free a buffer, or the reply."""
         places = [place for pointer in pointers for place in data.targets(pointer)]
         regions = {place.region for place in places}
         flying = {transfer for case in state for transfer in case.flying}
-        self.unchecked.update(
-            it for it in flying if overlap.buffer_of(_transfer(it)).region in regions
-        )
+        for transfer in flying:
+            if regions & {self._reply.region, overlap.buffer_of(_transfer(transfer)).region}:
+                self.unchecked.add(transfer)
 
     def _start(self, here: Step, transfer: Transfer, state: Cases) -> Cases:
         reply, use = transfer.operands.get("reply"), overlap.use_of_buffer(transfer)
@@ -197,6 +199,8 @@ class WaitWalk(Walk[Cases]):
         if data.exact_place(reply) != self._reply or is_one_of_many:
             return self.lose_track(0, state)
         self.started.add(here)
+        if not polling.is_repeated([here, *reversed(self.calls)]):
+            self._occasional.add(here)
         cases = set()
         for case in state:
             total = None if case.total in (None, _HIGHEST_COUNT) else (case.total or 0) + 1
@@ -214,7 +218,7 @@ class WaitWalk(Walk[Cases]):
             return False
         activation, address = here
         is_of_a_buffer = any(overlap.starts_in(_transfer(it), touch) for it in self.started)
-        return not is_of_a_buffer or polls(activation, activation.routine.block_at(address))
+        return not is_of_a_buffer or polling.polls(activation, activation.routine.block_at(address))
 
     def _touch_reply(self, touch: Touch, state: Cases) -> Cases:
         if not touch.is_store:
@@ -233,6 +237,9 @@ class WaitWalk(Walk[Cases]):
 
     def _touch_buffers(self, here: Step, touch: Touch, first: Touch, state: Cases) -> Cases:
         """`first` is the same access in a loop's first turn, when its index is still known."""
+        # A test may skip that turn, as in `if (!is_edge[i])`.
+        if first != touch and not polling.is_repeated([here, *reversed(self.calls)]):
+            first = touch
         verdicts, after = [], set()
         for case in state:
             if case.is_first and self._spoils_each_turn(here, touch):
@@ -282,13 +289,16 @@ class WaitWalk(Walk[Cases]):
         for case in state:
             total, passed = case.total, Case(case.total, last_wait=wait, awaited=count)
             is_short = total is not None and total < count
+            if is_short:  # it hangs, if that way is possible
+                self.unchecked.update(*(other.flying for other in state))
             never.append(
                 _blame(here, case.flying, _NEVER_COMES, count, total) if is_short else None
             )
             is_early = total is not None and total > count
             if case.last_wait == wait and case.is_outdated and total is not None:
-                is_stale = is_early and case.awaited == count
-                again.append(_blame(here, case.flying if is_stale else (), _NOT_CLEARED, count))
+                stale = case.flying if is_early and case.awaited == count else frozenset()
+                self.unchecked |= stale
+                again.append(_blame(here, stale - self._occasional, _NOT_CLEARED, count))
             if total is None:
                 # Only a wait for one transfer shows what the reply held before.
                 self.unchecked |= case.flying

@@ -12,7 +12,7 @@ GET, PUT, BROADCAST, WAIT, ORDER, REMOTE = "get", "put", "broadcast", "wait", "o
 ALLOCATE, ALLOCATE_THE_REST, FREE, FREE_ALL = "allocate", "allocate the rest", "free", "free all"
 ALLOCATE_IN_MAIN, COPY, FILL, READ = "allocate in main memory", "copy", "fill", "read"
 STDIO, FORMAT, STOP, RETURN_TWICE = "stdio", "format", "stop", "return twice"
-QUOTIENT, REMAINDER, LAUNCH = "quotient", "remainder", "launch"
+QUOTIENT, REMAINDER, LAUNCH, MEASURE = "quotient", "remainder", "launch", "measure the heap"
 TRANSFERS, ALLOCATORS = (GET, PUT, BROADCAST), (ALLOCATE, ALLOCATE_THE_REST)
 _UNSCOPED = re.compile(r"(?:slave_)?(?:_Z(\d+))?(.*)", re.DOTALL)
 
