@@ -8,6 +8,11 @@ from swlink.opcodes.runtime import ALLOCATE, COPY, FILL, FREE, GET, PUT, QUOTIEN
 STAND_IN_LDM, STACK_REACH, MASK = 256 << 10, 1 << 23, (1 << 64) - 1
 
 
+def words(start, size):
+    """The addresses of the whole words that these bytes lie in."""
+    return range(start & ~7, start + size + 7 & ~7)
+
+
 class Traffic:
     def __init__(self, facts):
         self.facts, self.study, self.false = facts, Study(facts), set()
@@ -17,6 +22,7 @@ class Traffic:
         self._stack = self._last = None
         # While a function of the runtime runs: what it does, its call, and where it returns to.
         self._library = self._call = self._return = None
+        self._written = self._read = range(0)
         self._held = self.peak = self.transfers = 0
 
     def memory(self, address):
@@ -25,6 +31,9 @@ class Traffic:
         return "local" if is_stack or is_ldm else "main"
 
     def step(self, address, registers):
+        # A constructor runs before any kernel, and the report does not count it.
+        if not self._stack and address not in self.facts.roots:
+            return
         self._stack = self._stack or registers[30]
         if address == self._return or address in self.facts.entries.kernels:
             self._library = self._return = None
@@ -35,16 +44,22 @@ class Traffic:
         instruction = self.facts.listing.at(address)
         is_store = instruction.kind == "store"
         if is_store or (instruction.kind == "load" and instruction.result != 31):
-            memory = self.memory(registers[instruction.base] + instruction.displacement & MASK)
+            target = registers[instruction.base] + instruction.displacement & MASK
+            memory = self.memory(target)
             # The report has one row for all that memcpy reads or writes, and none for a DMA.
             if not self._library or address in self.facts.load_at:
                 self.ran[memory][address, is_store] += 1
-            elif self._library in (COPY, FILL):
-                self.ran[memory][self._call, is_store] += 1
+            elif self._library in (COPY, FILL) and target in self._written:
+                # Alpha writes a part of a word by reading the whole one first.
+                self.ran[memory][self._call, True] += 1
+            elif self._library == COPY and target in self._read:
+                self.ran[memory][self._call, False] += 1
 
     def _enter(self, known, registers):
         link = 23 if known.does in (QUOTIENT, REMAINDER) else 26
         self._library, self._call, self._return = known.does, self._last, registers[link]
+        if known.does in (COPY, FILL):
+            self._written, self._read = (words(registers[it], registers[18]) for it in (16, 17))
         if known.does in (ALLOCATE, FREE):
             self._held += -registers[17] if known.does == FREE else registers[16]
             self.peak = max(self.peak, self._held)

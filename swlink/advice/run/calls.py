@@ -141,7 +141,7 @@ class Run:
         caller.callees.pop(address, None)
         if is_guess:
             caller.guesses.add(address)
-        if len(callees) > _MOST_GUESSES:
+        if len(callees) > _MOST_GUESSES or (is_guess and self._is_trampoline(core, address)):
             self._call_any(caller, core, address, callees)
             core.registers = passing.surviving(self._facts.flow, address, before.registers)
             return True
@@ -157,6 +157,10 @@ class Run:
             core.registers.update(after.registers)
             core.memory = after.memory
         return after is not None
+
+    def _is_trampoline(self, core: Core, call: int) -> bool:
+        """A nested function is entered by code on the stack, which the run cannot follow."""
+        return data.LOCAL in data.memories(core.get(self._facts.listing.at(call).base))
 
     def _callees(self, core: Core, call: Call, caller: Activation) -> Tuple[Sequence[int], bool]:
         """And whether they are a guess."""

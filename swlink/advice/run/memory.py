@@ -142,12 +142,14 @@ def scatter(held: Holdings, place: Place, datum: Datum, layout: Callable[[], Lay
         for offset, word in words:
             if _may_share_a_variable(place, offset, layout()):
                 changes[offset] = _beside(word, datum)
+    # What a memset has left is doubted like any other number.
+    spans = {span: data.doubted(value) for span, value in held.spans.items()}
     span = place.offset, None
     if place.spread == data.AROUND:
         span = place.offset - _NEAR, None
-    stored = join(held.spans.get(span, ANY_NUMBER), datum)
-    if held.spans.get(span) != stored:
-        held = held._replace(spans={**held.spans, span: stored})
+    spans[span] = join(spans.get(span, ANY_NUMBER), datum)
+    if spans != held.spans:
+        held = held._replace(spans=spans)
     return held.with_words(changes) if changes else held
 
 
