@@ -8,7 +8,7 @@ from typing import Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Sequen
 
 from swlink.advice import overlap, polling
 from swlink.advice.mistakes import Mistake
-from swlink.advice.polling import Goal, is_in_each_turn
+from swlink.advice.polling import Goal
 from swlink.advice.run import data
 from swlink.advice.run.activation import Activation, Touch, Transfer
 from swlink.advice.run.data import Datum, Place, Region
@@ -199,7 +199,7 @@ class WaitWalk(Walk[Cases]):
         if data.exact_place(reply) != self._reply or is_one_of_many:
             return self.lose_track(0, state)
         self.started.add(here)
-        if not polling.is_repeated([here, *reversed(self.calls)]):
+        if not self._is_repeated(here):
             self._occasional.add(here)
         cases = set()
         for case in state:
@@ -238,7 +238,7 @@ class WaitWalk(Walk[Cases]):
     def _touch_buffers(self, here: Step, touch: Touch, first: Touch, state: Cases) -> Cases:
         """`first` is the same access in a loop's first turn, when its index is still known."""
         # A test may skip that turn, as in `if (!is_edge[i])`.
-        if first != touch and not polling.is_repeated([here, *reversed(self.calls)]):
+        if first != touch and any(case.flying for case in state) and not self._is_repeated(here):
             first = touch
         verdicts, after = [], set()
         for case in state:
@@ -273,8 +273,8 @@ class WaitWalk(Walk[Cases]):
         activation, address = here
         return any(
             overlap.surely_spoils(transfer, touch)
-            and is_in_each_turn(activation, start, of=address)
-            and is_in_each_turn(activation, address, of=start)
+            and polling.is_in_each_turn(activation, start, of=address)
+            and polling.is_in_each_turn(activation, address, of=start)
             for start, transfer in activation.transfers.items()
         )
 
@@ -313,6 +313,9 @@ class WaitWalk(Walk[Cases]):
             self._judge(here, never, "never")
             self._judge(here, again, "again")
         return frozenset(after) or None
+
+    def _is_repeated(self, here: Step) -> bool:
+        return polling.is_repeated([here, *reversed(self.calls)])
 
     def _is_own(self, here: Step) -> bool:
         """Whether its function has started a transfer itself."""

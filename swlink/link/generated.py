@@ -1,4 +1,4 @@
-"""GeneratedFile files that swlink writes for the slave compiler."""
+"""Source files that swlink writes for the slave compiler."""
 
 import os
 from typing import Iterator, NamedTuple, Optional, Sequence, Tuple
